@@ -1,0 +1,41 @@
+package engine
+
+import (
+	"github.com/violin/violin/internal/cpu"
+	"github.com/violin/violin/internal/driver"
+	"github.com/violin/violin/internal/gorgon"
+)
+
+// Backend is a place to run programs. Wherever one is asked for, nil means the
+// CPU with default settings.
+type Backend driver.Handle
+
+// CPUSettings configures the cpu back end. The zero value is the fastest.
+type CPUSettings struct {
+	// Threads bounds the cores used; 0 means GOMAXPROCS. Results do not depend on it.
+	Threads int
+	// Kernel is "avx512", "avx2" or "portable". Empty means the best that the
+	// processor has.
+	Kernel string
+}
+
+// CPU returns the back end of tuned kernels on the host's cores.
+func CPU(settings CPUSettings) (*Backend, error) {
+	device, err := cpu.New(settings.Kernel, settings.Threads)
+	if err != nil {
+		return nil, err
+	}
+	return (*Backend)(driver.NewHandle(device)), nil
+}
+
+// Gorgonia returns the reference back end, which builds each program as a
+// Gorgonia graph and runs it on the tape machine. It is slow.
+func Gorgonia() *Backend { return (*Backend)(driver.NewHandle(gorgon.Device{})) }
+
+// Name returns "cpu", "gorgonia" or "cuda:N".
+func (b *Backend) Name() string { return b.device().Name() }
+
+// Kernel names the code that does the arithmetic, such as "avx512".
+func (b *Backend) Kernel() string { return b.device().Kernel() }
+
+func (b *Backend) device() driver.Device { return cpu.OrDefault((*driver.Handle)(b)) }

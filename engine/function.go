@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/violin/violin/internal/gorgon"
+	"github.com/violin/violin/internal/ir"
+)
+
+// Function maps tensors of one element type to others.
+type Function ir.Func
+
+// Rows stands in a shape for the axis whose length may differ between runs.
+const Rows = int(ir.Rows)
+
+var errNoFunction = errors.New("the function is nil or empty; make one with Import")
+
+// Import returns the function from the inputs to the outputs of a Gorgonia graph.
+// Any other input node that the outputs need must hold a value, which is copied
+// as a constant. An op that the engine does not know is refused by name.
+func Import(inputs []*gorgonia.Node, outputs ...*gorgonia.Node) (*Function, error) {
+	f, err := gorgon.Import(inputs, outputs)
+	return (*Function)(f), err
+}
+
+// inner returns f as the internal packages see it, and an empty function for nil.
+func (f *Function) inner() *ir.Func {
+	if f == nil {
+		return new(ir.Func)
+	}
+	return (*ir.Func)(f)
+}
+
+func (f *Function) check() error {
+	if len(f.inner().Outputs()) == 0 {
+		return errNoFunction
+	}
+	return nil
+}
+
+// Dtype returns the element type of every input and output.
+func (f *Function) Dtype() tensor.Dtype { return gorgon.Dtype(f.inner().DType()) }
+
+// Inputs returns the shape of each input.
+func (f *Function) Inputs() []tensor.Shape { return shapes(f.inner().Inputs()) }
+
+// Outputs returns the shape of each output.
+func (f *Function) Outputs() []tensor.Shape { return shapes(f.inner().Outputs()) }
+
+func shapes(nodes []*ir.Node) []tensor.Shape {
+	all := make([]tensor.Shape, len(nodes))
+	for i, n := range nodes {
+		all[i] = make(tensor.Shape, len(n.Shape))
+		for axis, length := range n.Shape {
+			all[i][axis] = int(length)
+		}
+	}
+	return all
+}
+
+// String lists the function's operations, one a line.
+func (f *Function) String() string { return f.inner().String() }
+
+// Apply adds f to the graph of the arguments, as ops that Import and Gorgonia's
+// tape machine both understand, and returns its outputs. This is how functions
+// are combined, and how a loss is built on a derivative.
+func (f *Function) Apply(args ...*gorgonia.Node) (gorgonia.Nodes, error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	outputs := make(gorgonia.Nodes, len(f.inner().Outputs()))
+	for i := range outputs {
+		one, err := f.inner().Prune(i)
+		if err != nil {
+			return nil, err
+		}
+		if outputs[i], err = gorgon.Apply("function", one, args...); err != nil {
+			return nil, err
+		}
+	}
+	return outputs, nil
+}
+
+// Graph builds f as a new Gorgonia graph with a node for each operation, as the
+// Gorgonia back end runs it. rows fixes the length of any varying axis.
+func (f *Function) Graph(rows int) (inputs, outputs gorgonia.Nodes, err error) {
+	if err := f.check(); err != nil {
+		return nil, nil, err
+	}
+	if rows < 1 {
+		return nil, nil, fmt.Errorf("rows must be at least 1, not %d", rows)
+	}
+	fixed, err := f.inner().Specialize(rows, f.inner().DType())
+	if err != nil {
+		return nil, nil, err
+	}
+	emitted, err := gorgon.Emit(fixed)
+	if err != nil {
+		return nil, nil, err
+	}
+	return emitted.Inputs, emitted.Outputs, nil
+}
+
+// derivation is a new function in the making, whose first inputs are the old one's.
+type derivation struct {
+	*ir.Builder
+	f      *ir.Func
+	inputs []*ir.Node
+	marked []bool
+}
+
+// derive returns the function that build makes, as extra inputs and outputs, with
+// the listed inputs marked.
+func (f *Function) derive(indices []int, build func(d derivation) (extra, outputs []*ir.Node)) (*Function, error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	d := derivation{Builder: ir.NewBuilder(f.inner().DType()), f: f.inner()}
+	d.inputs = d.InputsLike(d.f.Inputs(), "")
+	if len(indices) == 0 {
+		indices = ir.Axes(len(d.inputs))
+	}
+	for i, index := range indices {
+		if index < 0 || index >= len(d.inputs) {
+			return nil, fmt.Errorf("there is no input %d: the function has %d", index, len(d.inputs))
+		}
+		if i > 0 && index <= indices[i-1] {
+			return nil, fmt.Errorf("inputs must be listed in increasing order, not as %v", indices)
+		}
+	}
+	d.marked = ir.Marks(len(d.inputs), indices...)
+	extra, outputs := build(d)
+	derived, err := d.Func(append(d.inputs, extra...), outputs)
+	return (*Function)(derived), err
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package cpu
+
+const haveHugePages = false
+
+func adviseHugePages([]byte) {}

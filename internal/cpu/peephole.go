@@ -1,0 +1,85 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/violin/violin/internal/ir"
+	"github.com/violin/violin/internal/kernel"
+	"github.com/violin/violin/internal/plan"
+)
+
+// combine returns the code of f with neighbouring ops joined into the kernels'
+// compound ones, each of which saves a pass over the tile. An op that has been
+// taken into another has no arguments. scalar marks the loads that are splats.
+func combine(f *plan.Fused, scalar []bool) []plan.Instr {
+	p := peephole{code: slices.Clone(f.Code), scalar: scalar, uses: make([]int, len(f.Loads)+len(f.Code))}
+	for _, instr := range f.Code {
+		for _, arg := range instr.Args {
+			p.uses[arg]++
+		}
+	}
+	for _, store := range f.Stores {
+		p.uses[store.Value]++
+	}
+	for i := len(p.code) - 1; i >= 0; i-- {
+		if instr := &p.code[i]; instr.Args != nil {
+			p.rewrite(instr)
+		}
+	}
+	return p.code
+}
+
+type peephole struct {
+	code   []plan.Instr
+	scalar []bool
+	uses   []int
+}
+
+// made returns the instruction behind a value, if it is op and has one reader.
+func (p peephole) made(value int, op ir.Op) *plan.Instr {
+	if i := value - len(p.scalar); i >= 0 && p.uses[value] == 1 && p.code[i].Op == op {
+		return &p.code[i]
+	}
+	return nil
+}
+
+// withScalar returns the arguments of a commutative instruction, the scalar
+// last, or nil if it has none.
+func (p peephole) withScalar(instr *plan.Instr) []int {
+	for i := 0; instr != nil && i < 2; i++ {
+		if arg := instr.Args[i]; arg < len(p.scalar) && p.scalar[arg] {
+			return []int{instr.Args[1-i], arg}
+		}
+	}
+	return nil
+}
+
+func (p peephole) rewrite(instr *plan.Instr) {
+	become := func(op ir.Op, args []int, taken ...*plan.Instr) {
+		*instr = plan.Instr{Op: op, Args: args}
+		for _, t := range taken {
+			t.Args = nil
+		}
+	}
+	x, y := instr.Args[0], instr.Args[len(instr.Args)-1]
+	left, right := p.made(x, ir.Mul), p.made(y, ir.Mul)
+	switch a, b := p.withScalar(left), p.withScalar(right); {
+	case instr.Op == ir.Add && a != nil && b != nil:
+		become(kernel.Mix, []int{a[0], b[0], a[1], b[1]}, left, right)
+	case instr.Op == ir.Add && right != nil:
+		become(kernel.MulAdd, []int{right.Args[0], right.Args[1], x}, right)
+	case instr.Op == ir.Add && left != nil:
+		become(kernel.MulAdd, []int{left.Args[0], left.Args[1], y}, left)
+	case instr.Op == ir.Sub && right != nil:
+		become(kernel.NegMulAdd, []int{right.Args[0], right.Args[1], x}, right)
+	case instr.Op == ir.Sub && left != nil:
+		become(kernel.MulSub, []int{left.Args[0], left.Args[1], y}, left)
+	case instr.Op == ir.Div:
+		sum := p.made(y, ir.Add)
+		if terms := p.withScalar(sum); terms != nil {
+			if root := p.made(terms[0], ir.Sqrt); root != nil {
+				become(kernel.DivRoot, []int{x, root.Args[0], terms[1]}, sum, root)
+			}
+		}
+	}
+}

@@ -1,0 +1,62 @@
+package ir
+
+import (
+	"fmt"
+	"strings"
+)
+
+// String lists the function, one node a line.
+func (f *Func) String() string {
+	var text strings.Builder
+	f.write(&text, "")
+	return text.String()
+}
+
+func (f *Func) write(text *strings.Builder, indent string) {
+	names := NewTable[string](f)
+	var header []string
+	for _, in := range f.inputs {
+		names[in.ID] = in.Label
+		header = append(header, fmt.Sprintf("%s %v", in.Label, in.Shape))
+	}
+	fmt.Fprintf(text, "%sfunc(%s) %v\n", indent, strings.Join(header, ", "), f.dtype)
+	count := 0
+	for _, n := range f.nodes {
+		if n.Op == Fill {
+			names[n.ID] = fmt.Sprint(n.Value)
+			continue
+		}
+		names[n.ID] = fmt.Sprintf("%%%d", count)
+		count++
+		fmt.Fprintf(text, "%s  %s = %s", indent, names[n.ID], strings.Join(append([]string{n.Describe()}, names.Of(n.In)...), " "))
+		if n.Op == Loop {
+			text.WriteString("\n")
+			n.Scan.Body.write(text, indent+"    ")
+			continue
+		}
+		fmt.Fprintf(text, " : %v\n", n.Shape)
+	}
+	fmt.Fprintf(text, "%s  return %s\n", indent, strings.Join(names.Of(f.outputs), ", "))
+}
+
+// Describe returns the op of n with its attributes.
+func (n *Node) Describe() string {
+	switch n.Op {
+	case Transpose:
+		return fmt.Sprintf("%v%v", n.Op, n.Perm)
+	case Slice, Pad:
+		return fmt.Sprintf("%v[axis %d, from %d, step %d]", n.Op, n.Axis, n.Start, n.Step)
+	case Concat:
+		return fmt.Sprintf("%v[axis %d]", n.Op, n.Axis)
+	case MatMul:
+		form := map[bool]string{false: "N", true: "T"}
+		return fmt.Sprintf("%v[%s%s]", n.Op, form[n.TransA], form[n.TransB])
+	case Threshold:
+		return fmt.Sprintf("%v[radius %v]", n.Op, n.Value)
+	case Loop:
+		return fmt.Sprintf("%v[%d steps, %d carries, %d sequences, reverse %t]", n.Op, n.Scan.Count, n.Scan.Carries, n.Scan.Sequences, n.Scan.Reverse)
+	case Result:
+		return fmt.Sprintf("%v[%d]", n.Op, n.Index)
+	}
+	return n.Op.String()
+}

@@ -1,0 +1,143 @@
+package ir
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Reshape returns the elements of x in another shape.
+func (b *Builder) Reshape(x *Node, shape Shape) *Node {
+	if x.Shape.Size() != shape.Size() {
+		return b.Fail(fmt.Errorf("cannot reshape %v to %v", x.Shape, shape))
+	}
+	switch x = x.Storage(); {
+	case x.Shape.Equal(shape):
+		return x
+	case x.Op == Fill:
+		return b.Fill(x.Value, shape)
+	}
+	return b.add(Node{Op: Reshape, In: []*Node{x}, Shape: shape})
+}
+
+// Broadcast repeats x to fill the shape, as NumPy does.
+func (b *Builder) Broadcast(x *Node, shape Shape) *Node {
+	if x.Shape.Equal(shape) {
+		return x
+	}
+	if wider, ok := union(x.Shape, shape); !ok || !wider.Equal(shape) {
+		return b.Fail(fmt.Errorf("cannot broadcast %v to %v", x.Shape, shape))
+	}
+	switch x.Op {
+	case Fill:
+		return b.Fill(x.Value, shape)
+	case Broadcast:
+		x = x.In[0]
+	}
+	x = b.Reshape(x, append(Ones(len(shape)-len(x.Shape)), x.Shape...))
+	if x.Shape.Equal(shape) {
+		return x
+	}
+	return b.add(Node{Op: Broadcast, In: []*Node{x}, Shape: shape})
+}
+
+// Transpose permutes the axes of x: axis i of the result is axis perm[i].
+func (b *Builder) Transpose(x *Node, perm ...int) *Node {
+	if !slices.Equal(slices.Sorted(slices.Values(perm)), Axes(len(x.Shape))) {
+		return b.Fail(fmt.Errorf("%v is no permutation of the axes of %v", perm, x.Shape))
+	}
+	shape := make(Shape, len(perm))
+	var moved []int
+	for i, axis := range perm {
+		if shape[i] = x.Shape[axis]; shape[i] != 1 {
+			moved = append(moved, axis)
+		}
+	}
+	switch {
+	case slices.IsSorted(moved) || x.Op == Fill:
+		return b.Reshape(x, shape)
+	case x.Op == Broadcast:
+		return b.Broadcast(b.Transpose(x.In[0], perm...), shape)
+	case x.Op == Transpose:
+		both := make([]int, len(perm))
+		for i, axis := range perm {
+			both[i] = x.Perm[axis]
+		}
+		return b.Transpose(x.In[0], both...)
+	case x.Op == MatMul && len(x.In) == 2 && swapsLastAxes(perm):
+		return b.MatMul(x.In[1], x.In[0], !x.TransB, !x.TransA)
+	}
+	return b.add(Node{Op: Transpose, In: []*Node{x}, Perm: slices.Clone(perm), Shape: shape})
+}
+
+// Axes returns 0, 1, ..., rank-1.
+func Axes(rank int) []int {
+	axes := make([]int, rank)
+	for i := range axes {
+		axes[i] = i
+	}
+	return axes
+}
+
+// swapped returns the identity permutation with axis and axis+1 exchanged.
+func swapped(rank, axis int) []int {
+	perm := Axes(rank)
+	perm[axis], perm[axis+1] = axis+1, axis
+	return perm
+}
+
+func swapsLastAxes(perm []int) bool {
+	return len(perm) >= 2 && slices.Equal(perm, swapped(len(perm), len(perm)-2))
+}
+
+// Inverse returns the permutation that undoes perm.
+func Inverse(perm []int) []int {
+	inverse := make([]int, len(perm))
+	for i, axis := range perm {
+		inverse[axis] = i
+	}
+	return inverse
+}
+
+// Slice takes count elements along an axis, from start on and step apart.
+func (b *Builder) Slice(x *Node, axis, start, step, count int) *Node {
+	if axis < 0 || axis >= len(x.Shape) || start < 0 || step < 1 || count < 1 ||
+		Dim(start+(count-1)*step) >= x.Shape[axis] {
+		return b.Fail(fmt.Errorf("shape %v has no %d elements from %d in steps of %d along axis %d",
+			x.Shape, count, start, step, axis))
+	}
+	shape := x.Shape.With(axis, Dim(count))
+	switch {
+	case shape.Equal(x.Shape):
+		return x
+	case x.Op == Fill:
+		return b.Fill(x.Value, shape)
+	}
+	return b.add(Node{Op: Slice, In: []*Node{x}, Axis: axis, Start: start, Step: step, Shape: shape})
+}
+
+func (b *Builder) pad(x *Node, axis, start, step int, length Dim) *Node {
+	if b.err != nil {
+		return b.Fail(b.err)
+	}
+	return b.add(Node{Op: Pad, In: []*Node{x}, Axis: axis, Start: start, Step: step, Shape: x.Shape.With(axis, length)})
+}
+
+// Concat joins the parts along an axis of fixed length.
+func (b *Builder) Concat(axis int, parts ...*Node) *Node {
+	if len(parts) == 0 {
+		return b.Fail(errors.New("nothing to concatenate"))
+	}
+	first, length := parts[0].Shape, Dim(0)
+	for _, part := range parts {
+		s := part.Shape
+		if axis < 0 || axis >= len(s) || len(s) != len(first) || s[axis] < 0 || !s.With(axis, first[axis]).Equal(first) {
+			return b.Fail(fmt.Errorf("cannot concatenate %v and %v along axis %d", first, s, axis))
+		}
+		length += s[axis]
+	}
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	return b.add(Node{Op: Concat, In: slices.Clone(parts), Axis: axis, Shape: first.With(axis, length)})
+}

@@ -1,0 +1,114 @@
+package ir
+
+import "slices"
+
+// jvpLoop runs the body's JVP as one loop, with a tangent beside each value.
+func (b *Builder) jvpLoop(s *Scan, operands, dots []*Node) (results, slopes []*Node) {
+	active, activeOut := s.closure(present(dots))
+	if !slices.Contains(active, true) {
+		return b.Loop(s, operands...), make([]*Node, len(activeOut))
+	}
+	// weave places the tangents of each section after that section's values.
+	weave := func(values, tangents []*Node) []*Node {
+		c, q, f := sections(s, values)
+		dc, dq, df := sections(s, tangents)
+		ac, aq, af := sections(s, active)
+		return slices.Concat(c, Pick(dc, ac), q, Pick(dq, aq), f, Pick(df, af))
+	}
+	inner := NewBuilder(b.dtype)
+	in := inner.InputsLike(s.Body.inputs, "")
+	dIn := Spread(inner.InputsLike(Pick(in, active), "d"), active)
+	out, dOut := inner.JVP(s.Body, in, dIn)
+	dOut = Pick(inner.Materialize(dOut, out), activeOut)
+
+	activeCarries, activeSequences, _ := sections(s, active)
+	n, dn := s.Carries, countTrue(activeCarries)
+	woven := Scan{Count: s.Count, Carries: n + dn, Sequences: s.Sequences + countTrue(activeSequences), Reverse: s.Reverse}
+	all := b.runBody(woven, inner, weave(in, dIn), slices.Concat(out[:n], dOut[:dn], out[n:], dOut[dn:]),
+		weave(operands, b.Materialize(dots, operands)))
+	stacks := len(out) + dn
+	return slices.Concat(all[:n], all[n+dn:stacks]), Spread(slices.Concat(all[n:n+dn], all[stacks:]), activeOut)
+}
+
+// tapeLoop runs a loop and also stacks the carries that enter each step.
+func (b *Builder) tapeLoop(s *Scan, operands []*Node) taped {
+	inner := NewBuilder(b.dtype)
+	in := inner.InputsLike(s.Body.inputs, "")
+	out := inner.Call(s.Body, in...)
+	all := b.runBody(*s, inner, in, slices.Concat(out, in[:s.Carries]), operands)
+	return taped{results: all[:len(out)], history: all[len(out):]}
+}
+
+// vjpLoop runs the body's pullback over the steps in the opposite order. Each
+// step is computed again from its stored carries, so memory holds only those.
+// The loop carries the carries' cotangents and the sums for the fixed operands.
+func (b *Builder) vjpLoop(s *Scan, operands []*Node, wrt []bool, history, bars []*Node) []*Node {
+	active, _ := s.closure(wrt)
+	activeCarries, activeSequences, activeFixed := sections(s, active)
+	n, stackBars := s.Carries, present(bars[s.Carries:])
+
+	inner := NewBuilder(b.dtype)
+	in := inner.InputsLike(s.Body.inputs, "")
+	carries, steps, fixed := sections(s, in)
+	carryBars := inner.InputsLike(Pick(carries, activeCarries), "bar ")
+	sums := inner.InputsLike(Pick(fixed, activeFixed), "sum ")
+	stepBars := inner.InputsLike(Pick(s.Body.outputs[n:], stackBars), "bar ")
+	_, pullback := inner.VJP(s.Body, in, active)
+	inBars := pullback(slices.Concat(Spread(carryBars, activeCarries), Spread(stepBars, stackBars))...)
+	nextBars, sequenceBars, fixedBars := sections(s, inner.Materialize(inBars, in))
+	nextSums := Pick(fixedBars, activeFixed)
+	for i, sum := range sums {
+		nextSums[i] = inner.Add(sum, nextSums[i])
+	}
+
+	starts, sequences, constants := sections(s, operands)
+	reversed := Scan{Count: s.Count, Carries: len(carryBars) + len(sums), Sequences: n + len(steps) + len(stepBars), Reverse: !s.Reverse}
+	all := b.runBody(reversed, inner,
+		slices.Concat(carryBars, sums, carries, steps, stepBars, fixed),
+		slices.Concat(Pick(nextBars, activeCarries), nextSums, Pick(sequenceBars, activeSequences)),
+		slices.Concat(Pick(b.Materialize(bars[:n], starts), activeCarries), b.Materialize(make([]*Node, len(sums)), sums),
+			history, sequences, Pick(bars[n:], stackBars), constants))
+	return Spread(slices.Concat(all[:len(carryBars)], all[reversed.Carries:], all[len(carryBars):reversed.Carries]), active)
+}
+
+// loop runs the batched body, with the step axis outside the batch axis.
+func (m mapper) loop(s *Scan, operands []*Node, batched []bool) ([]*Node, []bool) {
+	marks, outMarks := s.closure(batched)
+	if !slices.Contains(marks, true) {
+		return m.Loop(s, operands...), outMarks
+	}
+	inner := NewBuilder(m.dtype)
+	in, operands := make([]*Node, len(operands)), slices.Clone(operands)
+	for i, original := range s.Body.inputs {
+		shape := original.Shape
+		if marks[i] {
+			shape = shape.Prepend(m.length)
+			operands[i] = m.widen(operands[i:i+1], batched[i:i+1])[0]
+		}
+		if marks[i] && s.IsSequence(i) {
+			operands[i] = m.Transpose(operands[i], swapped(len(shape)+1, 0)...)
+		}
+		in[i] = inner.Input(original.Label, shape)
+	}
+	out := inner.Map(s.Body, in, marks, m.length)
+	for i, mark := range outMarks {
+		if !mark { // it depends on no batched input, so any stand-ins for those will do
+			out[i] = inner.Call(s.Body, inner.Materialize(Spread(Pick(in, negated(marks)), negated(marks)), s.Body.inputs)...)[i]
+		}
+	}
+	results := m.runBody(*s, inner, in, out, operands)
+	for i := s.Carries; i < len(results) && m.err == nil; i++ {
+		if outMarks[i] {
+			results[i] = m.Transpose(results[i], swapped(len(results[i].Shape), 0)...)
+		}
+	}
+	return results, outMarks
+}
+
+func negated(marks []bool) []bool {
+	out := make([]bool, len(marks))
+	for i, mark := range marks {
+		out[i] = !mark
+	}
+	return out
+}

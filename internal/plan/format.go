@@ -1,0 +1,59 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+)
+
+// String lists the steps, one a line, with buffers written as #number.
+func (p *Plan) String() string {
+	var text strings.Builder
+	p.write(&text, "")
+	return text.String()
+}
+
+func (p *Plan) write(text *strings.Builder, indent string) {
+	fmt.Fprintf(text, "%splan of %d inputs, %d outputs and %d work buffers\n", indent, p.Inputs, p.Outputs, len(p.Buffers)-p.Arguments())
+	for _, step := range p.Steps {
+		var in, out []string
+		step.each(func(buffer *int, how use) {
+			if how >= writes {
+				out = append(out, fmt.Sprint("#", *buffer))
+			} else {
+				in = append(in, fmt.Sprint("#", *buffer))
+			}
+		})
+		fmt.Fprintf(text, "%s  %s <- %s of %s\n", indent, strings.Join(out, " "), describe(step), strings.Join(in, " "))
+		if loop, ok := step.(*Loop); ok {
+			loop.Body.write(text, indent+"    ")
+		}
+	}
+}
+
+func describe(step Step) string {
+	switch s := step.(type) {
+	case *Fused:
+		var ops []string
+		for _, instr := range s.Code {
+			ops = append(ops, instr.Op.String())
+		}
+		for _, store := range s.Stores {
+			if store.Access != Each {
+				ops = append(ops, store.Reduce.String())
+			}
+		}
+		return fmt.Sprintf("fused %v x %v %v", s.Rows, s.Cols, ops)
+	case *Product:
+		first := s.Blocks[0]
+		text := fmt.Sprintf("product %v x %v x %v in %d blocks and %d terms", first.M, s.N, first.Terms[0].K, len(s.Blocks), len(first.Terms))
+		if s.Then != nil {
+			text += ", then " + describe(s.Then)
+		}
+		return text
+	case *Loop:
+		return fmt.Sprintf("loop of %d steps", s.Count)
+	case *Threshold:
+		return "threshold"
+	}
+	return "copy"
+}
