@@ -47,7 +47,11 @@ func (o *Objective) Extremes(x []float64, settings SpectrumSettings) (least, gre
 	if o.dtype == ir.Float32 {
 		tolerance = 1e-5
 	}
-	low, high, err := lanczos.Extremes(func(v []float64) ([]float64, error) { return o.HVP(x, v) }, o.dim, products, tolerance, random)
+	start := make([]float64, o.dim)
+	for i := range start {
+		start[i] = random.NormFloat64()
+	}
+	low, high, err := lanczos.Extremes(func(v []float64) ([]float64, error) { return o.HVP(x, v) }, start, products, tolerance)
 	return Eigenpair(low), Eigenpair(high), err
 }
 

@@ -81,7 +81,7 @@ func factors(m, n, k ir.Dim, transA, transB bool) (a, b ir.Shape) {
 func (s suite) products(t *testing.T) {
 	sizes := [][3]ir.Dim{{1, 1, 1}, {1, 7, 3}, {7, 1, 3}, {5, 4, 1}, {2, 2, 2}, {13, 33, 17}, {25, 70, 3}, {7, 5, 67}, {ir.Rows, 9, 20}, {6, 35, ir.Rows}}
 	if s.Large {
-		sizes = append(sizes, [][3]ir.Dim{{101, 259, 97}, {9, 2051, 70}, {53, 21, 2500}, {430, 67, 410}, {7, 530, 300}}...)
+		sizes = append(sizes, [][3]ir.Dim{{101, 259, 97}, {9, 2051, 70}, {53, 21, 2500}, {430, 67, 410}, {7, 530, 300}, {11, 6, 4500}}...)
 	}
 	for _, size := range sizes {
 		for flags := range 4 {
@@ -125,7 +125,9 @@ func (s suite) state(t *testing.T) {
 		func(_ *ir.Builder, x, y *ir.Node) nodes { return nodes{x, x, y} },
 		func(b *ir.Builder, x, y *ir.Node) nodes { return nodes{b.Add(x, y), b.Sub(x, y), b.Mul(x, y)} },
 		func(b *ir.Builder, x, y *ir.Node) nodes { return nodes{b.Neg(y), b.Neg(y), x} },
-		func(b *ir.Builder, x, y *ir.Node) nodes { return nodes{b.Transpose(x, 1, 0), b.MatMul(y, x, false, true)} },
+		func(b *ir.Builder, x, y *ir.Node) nodes {
+			return nodes{b.Transpose(x, 1, 0), b.MatMul(y, x, false, true)}
+		},
 		func(b *ir.Builder, x, y *ir.Node) nodes { return nodes{b.Sub(x, b.MatMul(x, y, false, false)), y} },
 		func(b *ir.Builder, x, y *ir.Node) nodes {
 			next := b.Shift(1, x)

@@ -25,12 +25,10 @@ type fusedStep struct {
 
 type reduction struct {
 	plan.Store
-	index        int // among the stores
-	length       int
-	parts        int
-	partials     scratch
-	combineCode  [1]kernel.Instr
-	combineSlots [2]kernel.Slot
+	index    int // among the stores
+	length   int
+	parts    int
+	partials scratch
 }
 
 func newFusedStep(r *runner, f *plan.Fused) *fusedStep {
@@ -47,13 +45,14 @@ func (s *fusedStep) bind(rows int) {
 	cols := s.Cols.At(rows)
 	s.shape(s.Rows.At(rows), cols, cols)
 	elements, least := max(fusedTask/len(s.chain.code), s.tile), 1
-	// Tall tasks keep the partial column results few.
-	if slices.ContainsFunc(s.reductions, func(r reduction) bool { return r.Access == plan.PerCol }) {
+	// Tall tasks keep the partial column results few. In a wide domain they also
+	// give each core the columns that it had in the product before.
+	if cols >= s.rows && cols <= 64*s.tile || slices.ContainsFunc(s.reductions, func(r reduction) bool { return r.Access == plan.PerCol }) {
 		least = min(s.rows, 32)
 	}
 	s.taskCols = cols
 	if s.tileRows == 1 {
-		s.taskCols = evenly(cols, elements/least, s.tile)
+		s.taskCols = evenly(cols, elements/least, min(s.tile, 512))
 	}
 	s.taskRows = evenly(s.rows, max(least, elements/s.taskCols), s.tileRows)
 	s.down, s.across = ceilDiv(s.rows, s.taskRows), ceilDiv(cols, s.taskCols)
@@ -110,20 +109,16 @@ func (s *fusedStep) run() {
 	team.run(s, s.down*s.across, s.workers)
 	for i := range s.reductions {
 		if r := &s.reductions[i]; r.parts > 1 {
-			s.combine(r, s.buffers[r.Buffer])
+			s.combine(s.lanes[0].workspace, reductionOp(r.Reduce, plan.PerCol), s.buffers[r.Buffer], r.partials.at(0), r.parts, r.length)
 		}
 	}
 }
 
-func (s *fusedStep) combine(r *reduction, result unsafe.Pointer) {
-	s.Fill(result, r.identity(), r.length)
-	access := plan.PerCol
-	if r.length == 1 {
-		access = plan.Once
-	}
-	r.combineCode[0] = kernel.Instr{Op: reductionOp(r.Reduce, access), From: [4]uint16{1}}
-	r.combineSlots[0].At, r.combineSlots[1].At = result, r.partials.at(0)
-	chain := &s.lanes[0].chain
-	*chain = kernel.Chain{Code: r.combineCode[:], Slots: r.combineSlots[:], Rows: r.parts, Cols: r.length}
-	s.Set.Run(chain)
+// combine reduces partial results in order, by kernel.SumCols or kernel.MaxCols.
+func (m *machine) combine(w *workspace, op ir.Op, result, partials unsafe.Pointer, parts, length int) {
+	copy(unsafe.Slice((*byte)(result), length*m.Size), unsafe.Slice((*byte)(partials), length*m.Size))
+	w.code[0] = kernel.Instr{Op: op, From: [4]uint16{1}}
+	w.slots[0].At, w.slots[1].At = result, unsafe.Add(partials, length*m.Size)
+	w.chain = kernel.Chain{Code: w.code[:], Slots: w.slots[:], Rows: parts - 1, Cols: length}
+	m.Run(&w.chain)
 }

@@ -9,10 +9,11 @@ import (
 // productTask is the number of multiply-adds to aim for in a task.
 const productTask = 1 << 20
 
-// productStep picks one of two methods, by shape.
+// productStep picks a method, by shape.
 type productStep struct {
 	product
 	dots   dotProduct
+	deep   deepProduct
 	outers outerProduct
 	method step
 }
@@ -35,7 +36,7 @@ type strip struct {
 
 func newProductStep(r *runner, p *plan.Product) *productStep {
 	s := &productStep{product: product{runner: r, Product: p}}
-	s.dots.product, s.outers.product = &s.product, &s.product
+	s.dots.product, s.deep.product, s.outers.product = &s.product, &s.product, &s.product
 	if p.Then != nil {
 		s.outers.then = newSweeper(r, p.Then)
 	}
@@ -55,7 +56,9 @@ func (s *productStep) bind(rows int) {
 	// beats transposing B unless k is short and many rows share B.
 	s.method = &s.outers
 	if k := s.k / len(terms); s.TransB && !s.TransA && s.Then == nil && (k >= s.m || s.n < s.Lanes && k >= s.Lanes) {
-		s.method = &s.dots
+		if s.method = &s.dots; s.deep.suits() {
+			s.method = &s.deep
+		}
 	}
 	s.method.bind(rows)
 }

@@ -9,7 +9,7 @@ import (
 
 const (
 	outerDepth  = 384       // values of k in a slab
-	streamDepth = 16        // the same, when B is read in place from far away
+	streamDepth = 24        // the same, when B is read in place from far away
 	outerBand   = 512 << 10 // bytes of packed B that stay in the second cache
 	stripRows   = 48
 	nearby      = 32 << 10 // bytes that can be read in any order at no cost
@@ -24,7 +24,8 @@ type outerProduct struct {
 	streams               []int // the buffers that then reads, to prefetch
 	slabs                 []slab
 	pieces                []piece
-	depth                 int // the deepest slab
+	depth                 int  // the deepest slab
+	streamed              bool // B is large, and read in place because few rows use it
 	packA, packB          bool
 	band, bands           int
 	taskStrips, bandTasks int
@@ -46,14 +47,14 @@ type packedKey struct {
 func (o *outerProduct) bind(int) {
 	terms, panel := len(o.Blocks[0].Terms), len(o.Outer)
 	small := o.k*o.n*o.Size <= nearby
-	streamed := !o.TransB && !small && o.m <= max(2*panel, 16)
-	o.packB = o.TransB || !streamed && (terms > 1 || !small)
-	if streamed {
+	o.streamed = !o.TransB && !small && o.m <= max(2*panel, 16)
+	o.packB = o.TransB || !o.streamed && (terms > 1 || !small)
+	if o.streamed {
 		o.slice(streamDepth, false)
 	} else {
 		o.slice(evenly(o.k, outerDepth, 1), true)
 	}
-	o.packA = len(o.pieces) > len(o.slabs) || !streamed && o.m*o.k*o.Size > nearby && o.n > 4*o.Lanes
+	o.packA = len(o.pieces) > len(o.slabs) || !o.streamed && o.m*o.k*o.Size > nearby && o.n > 4*o.Lanes
 	o.cut(stripRows, panel)
 
 	o.taskStrips = 1
@@ -66,6 +67,9 @@ func (o *outerProduct) bind(int) {
 		limit = min(limit, max(o.n*o.bandTasks/wanted, 4*o.Lanes))
 	}
 	o.band = evenly(o.n, limit, 2*o.Lanes)
+	if o.streamed {
+		o.band = min(o.n, streamDepth*2*o.Lanes)
+	}
 	o.bands = ceilDiv(o.n, o.band)
 	o.hire(o.batch * o.bands * o.bandTasks)
 	o.reserve()
@@ -144,7 +148,7 @@ func (o *outerProduct) task(worker, index int) {
 				default:
 					t.C = w.produced.at((area.row - strips[0].row) * t.CRow)
 				}
-				o.lookAhead(t, area, updates)
+				o.lookAhead(t, area, p, updates)
 				o.Outer[area.rows-1](t)
 				if updates {
 					o.then.sweep(o.then.aim(worker, area, t.C), area)
@@ -156,7 +160,7 @@ func (o *outerProduct) task(worker, index int) {
 
 // lookAhead has the kernel fetch what comes after it: the arrays that the
 // update will read, or the next slab of a B that is not packed.
-func (o *outerProduct) lookAhead(t *kernel.Tile, area region, updates bool) {
+func (o *outerProduct) lookAhead(t *kernel.Tile, area region, panel int, updates bool) {
 	switch {
 	case updates && len(o.streams) > 0:
 		for i := range t.Ahead {
@@ -168,10 +172,15 @@ func (o *outerProduct) lookAhead(t *kernel.Tile, area region, updates bool) {
 		} else {
 			t.AheadStep, t.AheadTile = min(line, ceilDiv(area.cols*o.Size, t.K)), o.n*o.Size
 		}
-	case !o.packB && len(o.slabs) > 1:
-		next := uintptr(t.B) + uintptr(t.K*t.BStep)
-		t.Ahead = [3]uintptr{next, next + line, next + line}
-		t.AheadStep, t.AheadTile = t.BStep, t.BTile
+	case o.streamed:
+		// There are as many tiles as rows in a slab. Each fetches a row, or half of one if two panels share the work.
+		t.AheadStep, t.AheadTile = o.Lanes*o.Size, t.BStep
+		next, half := uintptr(t.B)+uintptr(t.K*t.BStep), uintptr(t.K*t.AheadStep)
+		t.Ahead = [3]uintptr{next, next + half, next}
+		if o.m > len(o.Outer) && len(o.Blocks) == 1 {
+			next += uintptr(panel%2) * half
+			t.Ahead = [3]uintptr{next, next, next}
+		}
 	default:
 		t.Ahead = [3]uintptr{uintptr(t.A), uintptr(t.A), uintptr(t.A)}
 		t.AheadStep, t.AheadTile = 0, 0

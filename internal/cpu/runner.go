@@ -31,6 +31,8 @@ type workspace struct {
 	tile                              kernel.Tile
 	block                             kernel.Block
 	chain                             kernel.Chain
+	code                              [1]kernel.Instr // for chains of one instruction
+	slots                             [3]kernel.Slot
 	_                                 [line]byte
 }
 

@@ -15,7 +15,6 @@ type thresholdStep struct {
 	*plan.Threshold
 	height, width, taskRows int
 	crew                    []*workspace
-	slots                   [][line / 8]kernel.Slot // three for each worker, well apart
 }
 
 var excessCode = []kernel.Instr{{Op: kernel.Excess, To: 0, From: [4]uint16{1, 2}}}
@@ -25,7 +24,6 @@ func (t *thresholdStep) bind(rows int) {
 	t.height, t.width = t.Rows.At(rows), t.Cols.At(rows)
 	t.taskRows = max(1, fusedTask/usualPasses/t.width)
 	t.crew = t.machine.crew(ceilDiv(t.height, t.taskRows), usualPasses*t.height*t.width)
-	t.slots = make([][line / 8]kernel.Slot, len(t.crew))
 	for _, w := range t.crew {
 		w.temps.reserve(line)
 	}
@@ -34,7 +32,8 @@ func (t *thresholdStep) bind(rows int) {
 func (t *thresholdStep) run() { team.run(t, ceilDiv(t.height, t.taskRows), len(t.crew)) }
 
 func (t *thresholdStep) task(worker, index int) {
-	w, slots := t.crew[worker], t.slots[worker][:]
+	w := t.crew[worker]
+	slots := w.slots[:]
 	w.chain = kernel.Chain{Code: excessCode, Slots: slots, Rows: 1, Cols: t.width}
 	for row := index * t.taskRows; row < min(t.height, (index+1)*t.taskRows); row++ {
 		sums, level := w.temps.at(0), t.at(t.Out, row)

@@ -5,7 +5,6 @@ package lanczos
 import (
 	"errors"
 	"math"
-	"math/rand/v2"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -22,17 +21,13 @@ type Pair struct {
 	Residual float64
 }
 
-// Extremes runs up to steps products, and stops once both residuals are below
+// Extremes runs up to steps products from a random start, and stops once both residuals are below
 // tolerance times the largest magnitude seen.
-func Extremes(apply Operator, dim, steps int, tolerance float64, random *rand.Rand) (least, greatest Pair, err error) {
-	v := make([]float64, dim)
-	for i := range v {
-		v[i] = random.NormFloat64()
-	}
-	floats.Scale(1/floats.Norm(v, 2), v)
+func Extremes(apply Operator, start []float64, steps int, tolerance float64) (least, greatest Pair, err error) {
+	v := floats.ScaleTo(make([]float64, len(start)), 1/floats.Norm(start, 2), start)
 	var basis [][]float64
 	var diagonal, beside []float64
-	for steps = min(steps, dim); ; {
+	for steps = min(steps, len(v)); ; {
 		w, err := apply(v)
 		if err != nil {
 			return Pair{}, Pair{}, err

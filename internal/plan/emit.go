@@ -65,9 +65,11 @@ func (e *emitter) fused(g *group) *Fused {
 	cols := either(g.cols, size)
 	f := &Fused{Rows: size / cols, Cols: cols}
 	values := map[operand]int{}
+	computed := map[operand]bool{}
 	for _, n := range g.nodes {
+		computed[operand{n, Each}] = true
 		for _, o := range e.operands[n.ID] {
-			if _, loaded := values[o]; loaded || o.inline() && e.position[o.source.ID] == e.position[n.ID] {
+			if _, loaded := values[o]; loaded || computed[o] {
 				continue
 			}
 			load := Load{Access: o.access}
@@ -94,7 +96,7 @@ func (e *emitter) fused(g *group) *Fused {
 		}
 		value := len(f.Loads) + len(f.Code)
 		values[operand{n, Each}], f.Code = value, append(f.Code, Instr{n.Op, args})
-		if e.escapes(n) {
+		if g.own[n] && e.stored[n.ID] {
 			f.Stores = append(f.Stores, Store{Access: Each, Buffer: e.bufferOf(n), Value: value})
 		}
 	}

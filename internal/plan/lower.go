@@ -101,39 +101,59 @@ func (l lowering) reduce(op ir.Op, x *ir.Node, shape ir.Shape) *ir.Node {
 	return l.Reshape(l.ReduceAxes(op, moved, ir.Axes(len(shape))[len(kept):]...), shape)
 }
 
-// sum rebuilds a tree of additions with its like products joined into one,
-// which is how a gradient collects from the uses of a weight matrix.
+// sum rebuilds a tree of additions with its like products joined into one, and
+// likewise its like reductions. That is how a gradient collects from the uses of
+// a weight.
 func (l lowering) sum(root *ir.Node) *ir.Node {
-	type form struct{ transA, transB bool }
+	type form struct {
+		op             ir.Op
+		transA, transB bool
+		from, to       string
+	}
 	var others []*ir.Node
 	var forms []form
-	pairs, products := map[form][]*ir.Node{}, 0
+	like, joined := map[form][]*ir.Node{}, false
 	for stack := []*ir.Node{root}; len(stack) > 0; {
 		n := stack[len(stack)-1]
 		stack = stack[:len(stack)-1]
-		switch value := l.values[n.ID]; {
-		case n == root || n.Op == ir.Add && l.inSum[n.ID]:
+		if n == root || n.Op == ir.Add && l.inSum[n.ID] {
 			stack = append(stack, n.In[1], n.In[0])
-		case n.Op == ir.MatMul && l.inSum[n.ID] && value.Op == ir.MatMul:
-			f := form{value.TransA, value.TransB}
-			if pairs[f] == nil {
-				forms = append(forms, f)
-			}
-			pairs[f] = append(pairs[f], value.In...)
-			products++
-		default:
-			others = append(others, value)
+			continue
 		}
+		value := l.values[n.ID].Storage()
+		if !l.inSum[n.ID] || l.uses[n.Storage().ID] > 1 || value.Op != ir.MatMul && value.Op != ir.Sum {
+			others = append(others, l.values[n.ID])
+			continue
+		}
+		f := form{op: value.Op, transA: value.TransA, transB: value.TransB, to: value.Shape.String()}
+		if value.Op == ir.Sum {
+			f.from = value.In[0].Shape.String()
+		}
+		if like[f] == nil {
+			forms = append(forms, f)
+		}
+		like[f], joined = append(like[f], value), joined || like[f] != nil
 	}
-	if products == len(forms) {
+	if !joined {
 		return l.Like(root, l.values.Of(root.In)...)
 	}
-	total := l.Scalar(0)
 	for _, f := range forms {
-		total = l.Add(total, l.MatMulSum(f.transA, f.transB, pairs[f]...))
+		var operands []*ir.Node
+		for _, value := range like[f] {
+			operands = append(operands, value.In...)
+		}
+		if f.op == ir.Sum {
+			operands = []*ir.Node{l.addAll(operands)}
+		}
+		others = append(others, l.Reshape(l.Like(like[f][0], operands...), root.Shape))
 	}
-	for _, other := range others {
-		total = l.Add(total, other)
+	return l.addAll(others)
+}
+
+func (l lowering) addAll(terms []*ir.Node) *ir.Node {
+	total := terms[0]
+	for _, term := range terms[1:] {
+		total = l.Add(total, term)
 	}
 	return total
 }

@@ -15,7 +15,8 @@ type group struct {
 	nodes   []*ir.Node
 	depth   int
 	cols    ir.Dim
-	product *ir.Node // computed inside this fused group, a tile at a time
+	own     map[*ir.Node]bool // the nodes that are not recomputed from an earlier step
+	product *ir.Node          // computed inside this fused group, a tile at a time
 }
 
 // timetable is the order of the steps.
@@ -24,6 +25,7 @@ type timetable struct {
 	groups   []*group
 	position ir.Table[int] // the index of a node's group, plus 1
 	updates  ir.Table[bool]
+	stored   ir.Table[bool]
 	open     map[groupKey]int // the latest group that others of its kind may join
 }
 
@@ -60,6 +62,7 @@ func schedule(f *ir.Func, state int) *timetable {
 		}
 	}
 	t.chop()
+	t.recompute()
 	return t
 }
 
@@ -172,11 +175,6 @@ func (t *timetable) chop() {
 		}
 	}
 	t.groups = groups
-	for i, g := range groups {
-		for _, n := range g.nodes {
-			t.position[n.ID] = i + 1
-		}
-	}
 }
 
 // escapes reports whether n is needed outside its own group.

@@ -57,9 +57,9 @@ func (a *assembler) newPrefetcher(t integer, start mem, streams int) prefetcher 
 }
 
 func (a *assembler) prefetch(t integer, p prefetcher) {
-	a.PREFETCHT1(at(p.first, 0))
+	a.PREFETCHT0(at(p.first, 0))
 	for _, distance := range p.distances {
-		a.PREFETCHT1(at(p.first, 0).Idx(distance, 1))
+		a.PREFETCHT0(at(p.first, 0).Idx(distance, 1))
 	}
 	a.ADDQ(field(t, unsafe.Offsetof(tile.AheadStep)), p.first)
 }
