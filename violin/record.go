@@ -1,0 +1,97 @@
+package violin
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/violin/violin/internal/journal"
+)
+
+const journalFormat = "violin journal"
+
+// The kinds of record.
+const (
+	kindResult      = "result"      // the reward for a query
+	kindAsked       = "asked"       // a query that Ask has handed out
+	kindEarlier     = "earlier"     // a result from before the run
+	kindCertificate = "certificate" // the reward for a certificate's probe
+	kindRestart     = "restart"     // the method starts afresh at this ID
+)
+
+// record is a line of the journal. A result with no reward failed.
+type record struct {
+	Kind   string    `json:"kind"`
+	ID     int       `json:"id"`
+	Round  int       `json:"round,omitempty"`
+	Reward *float64  `json:"reward,omitempty"`
+	Action []float64 `json:"action,omitempty"`
+}
+
+func newRecord(kind string, q Query, reward float64) record {
+	r := record{Kind: kind, ID: q.ID, Round: q.Round, Action: q.Action}
+	if finite(reward) {
+		r.Reward = &reward
+	}
+	return r
+}
+
+func (r record) observation() Observation {
+	o := Observation{Query: Query{r.ID, r.Round, r.Action}, Reward: math.NaN()}
+	if r.Reward != nil {
+		o.Reward = *r.Reward
+	}
+	return o
+}
+
+// fingerprint returns the settings that decide which queries are made.
+func (s *Settings) fingerprint() map[string]string {
+	all := map[string]string{
+		"dim": fmt.Sprint(s.Dim), "start": summary(s.Start), "lower bounds": summary(s.Lower), "upper bounds": summary(s.Upper),
+		"log scales": summary(s.Log), "ball": fmt.Sprint(s.Ball), "sphere": fmt.Sprint(s.Sphere), "ridge": fmt.Sprint(s.Ridge),
+		"minimize": fmt.Sprint(s.Minimize), "seed": fmt.Sprint(s.Seed), "probes": fmt.Sprint(max(s.Probes, 1)),
+		"own learner": fmt.Sprint(s.Learner != nil), "rescale": fmt.Sprint(s.Rescale), "step": fmt.Sprint(s.Step),
+		"repeats": fmt.Sprint(max(s.Repeats, 1)), "restart": fmt.Sprint(s.Restart),
+	}
+	if len(s.Earlier) > 0 {
+		var values []float64
+		for _, o := range s.Earlier {
+			values = append(append(values, o.Action...), o.Reward)
+		}
+		all["earlier results"] = summary(values)
+	}
+	maps.Copy(all, s.Labels)
+	return all
+}
+
+// summary writes a list in full if that is short, and as a digest if not.
+func summary[T bool | float64](values []T) string {
+	text := fmt.Sprint(values)
+	switch {
+	case len(values) == 0:
+		return "none"
+	case len(slices.Compact(slices.Clone(values))) == 1:
+		return fmt.Sprint("all ", values[0])
+	case len(text) > 100:
+		return fmt.Sprintf("%d values with digest %.8x", len(values), sha256.Sum256([]byte(text)))
+	}
+	return text
+}
+
+// ReadJournal returns every result in a journal, in the order of the queries.
+// Results from before the run come first, with an ID and a round of 0, and the
+// probes of certificates come last.
+func ReadJournal(path string) ([]Observation, error) {
+	_, records, err := journal.Read[record](path, journalFormat)
+	order := map[string]int{kindEarlier: 1, kindResult: 2, kindCertificate: 3}
+	records = slices.DeleteFunc(records, func(r record) bool { return order[r.Kind] == 0 })
+	slices.SortStableFunc(records, func(x, y record) int { return cmp.Or(order[x.Kind]-order[y.Kind], x.ID-y.ID) })
+	observations := make([]Observation, len(records))
+	for i, r := range records {
+		observations[i] = r.observation()
+	}
+	return observations, err
+}

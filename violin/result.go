@@ -1,0 +1,50 @@
+package violin
+
+import "github.com/violin/violin/nets"
+
+// Query asks for the reward at an action.
+type Query struct {
+	// ID numbers the queries from 1.
+	ID int
+	// Round numbers the sets of queries that do not depend on one another, from 1.
+	Round  int
+	Action []float64
+}
+
+// Observation is a query with its result.
+type Observation struct {
+	Query
+	// Reward is as the reward function gave it, without the penalty. It is NaN if
+	// the evaluation failed.
+	Reward float64
+}
+
+// Status says why a run stopped.
+type Status string
+
+// The statuses.
+const (
+	Running     Status = "running"
+	OutOfBudget Status = "budget"
+	Reached     Status = "reached"   // the reward to stop at
+	Converged   Status = "converged" // further searching found nothing better
+	Interrupted Status = "interrupted"
+	Failed      Status = "failed"
+)
+
+// Result is the state of a run.
+type Result struct {
+	// BestAction is the best action that was really evaluated, or nil if none was.
+	BestAction []float64
+	// BestReward is its reward with the penalty, in the user's sign, or NaN.
+	BestReward float64
+	// Improved is false if no action has beaten the first one.
+	Improved bool
+	Queries  int
+	Failures int
+	Rounds   int
+	Stopped  Status
+	// Model is the Learner's mean model, in the Learner's own units, if there is one.
+	Model       *nets.Model
+	Certificate *Certificate
+}

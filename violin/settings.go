@@ -1,0 +1,201 @@
+package violin
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/violin/violin/engine"
+	"github.com/violin/violin/internal/hostmem"
+	"github.com/violin/violin/internal/space"
+	"github.com/violin/violin/nets/learn"
+)
+
+// Settings describes a problem and how to search it. Only Dim and Budget are required.
+type Settings struct {
+	// Dim is the length of an action.
+	Dim int
+	// Budget is the most queries to make, those in the journal included.
+	Budget int
+	// Start is the first action. It defaults to 0, or for a coordinate whose bounds
+	// do not have 0 inside them, to their middle.
+	Start []float64
+	// Lower and Upper bound each coordinate of every query. They may be infinite.
+	Lower, Upper []float64
+	// Log marks the coordinates to search on a log scale. They must be positive.
+	Log []bool
+	// Ball or Sphere, instead of bounds, is the radius that actions lie within or on.
+	Ball, Sphere float64
+	// Ridge adds the known penalty Ridge/2 times the action's squared norm.
+	Ridge float64
+	// Minimize seeks the least reward; the penalty is then added.
+	Minimize bool
+	// StopAt ends the run after the round in which the reward, penalty included,
+	// first reaches this.
+	StopAt *float64
+	// Seed fixes every random choice.
+	Seed uint64
+
+	// Learner selects the paper's Algorithm 1, and makes its online learner. Without one
+	// the automatic method runs.
+	Learner func(seed uint64) (learn.Learner, error)
+	// Restart, unless it is 0, begins again with a new Learner after every so many
+	// rounds. The best of several tries succeeds with high probability.
+	Restart int
+	// Rescale shows the Learner actions and rewards in units of about 1, relative to
+	// the start, and keeps steps within a trust region. It suits a class that knows
+	// nothing of the problem.
+	Rescale bool
+	// Step is the Learner's finite-difference step; 0 chooses it from the reward's digits.
+	Step float64
+	// Repeats averages so many evaluations for each of the Learner's queries, for a
+	// noisy reward; 0 means 1.
+	Repeats int
+	// Backend trains the automatic method's net.
+	Backend *engine.Backend
+
+	// Probes widens each round to at least this many probes, to fill a large machine.
+	Probes int
+	// Workers is how many evaluations Maximize runs at once; 0 means 1. The result
+	// does not depend on it.
+	Workers int
+	// Timeout, unless it is 0, cancels an evaluation's context and records a failure.
+	Timeout time.Duration
+	// Certify has Maximize spend the end of the budget on a Certificate.
+	Certify *Tolerances
+
+	// Journal is a file that receives each result before it is used. If it exists,
+	// the run resumes from it.
+	Journal string
+	// Labels are stored in a new journal, and must match those of an old one.
+	Labels map[string]string
+	// Earlier holds results from before the run. They cost no queries, and the
+	// search starts from the best. Only Action and Reward are read.
+	Earlier []Observation
+
+	// Observer sees each result in the order of the queries, replayed ones included.
+	Observer func(Observation)
+	// Notice receives a line when the search learns something that a user should know.
+	Notice func(string)
+}
+
+func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
+func (s *Settings) check() error {
+	const maxProbes = 1 << 16
+	if s.Dim < 1 || s.Budget < 1 {
+		return fmt.Errorf("dim and budget must be at least 1, not %d and %d", s.Dim, s.Budget)
+	}
+	for _, field := range []struct {
+		name  string
+		value float64
+	}{
+		{"ridge", s.Ridge}, {"ball radius", s.Ball}, {"sphere radius", s.Sphere}, {"step", s.Step}, {"timeout", s.Timeout.Seconds()},
+		{"restart", float64(s.Restart)}, {"repeats", float64(s.Repeats)}, {"probes", float64(s.Probes)}, {"workers", float64(s.Workers)},
+	} {
+		if !finite(field.value) || field.value < 0 {
+			return fmt.Errorf("%s must be finite and not negative, not %v", field.name, field.value)
+		}
+	}
+	for i, length := range []int{len(s.Start), len(s.Lower), len(s.Upper), len(s.Log)} {
+		if length != 0 && length != s.Dim {
+			return fmt.Errorf("%s has %d values, but dim is %d", []string{"the start", "the lower bound", "the upper bound", "the log scale"}[i], length, s.Dim)
+		}
+	}
+	switch round := s.Ball > 0 || s.Sphere > 0; {
+	case s.Ball > 0 && s.Sphere > 0, round && len(s.Lower)+len(s.Upper)+len(s.Log) > 0:
+		return errors.New("choose one of bounds, a ball and a sphere")
+	case s.Sphere > 0 && s.Dim < 2:
+		return errors.New("a sphere needs a dim of at least 2")
+	case s.StopAt != nil && math.IsNaN(*s.StopAt):
+		return errors.New("the reward to stop at is NaN")
+	case max(s.Probes, s.Repeats, s.Workers) > maxProbes:
+		return fmt.Errorf("probes, repeats and workers can each be at most %d", maxProbes)
+	}
+	if err := s.Certify.check(s); err != nil {
+		return err
+	}
+	vectors := 64 + 4*float64(max(s.Probes, 1)*max(s.Repeats, 1))
+	return hostmem.Reserve(int64(min(8*vectors*float64(s.Dim), 1<<62)))
+}
+
+// Check returns the error, if any, that New would give for the settings alone.
+func (s *Settings) Check() error {
+	_, err := s.domain()
+	return err
+}
+
+// domain checks the settings, and fills in the defaults of the action set.
+func (s *Settings) domain() (space.Domain, error) {
+	if err := s.check(); err != nil {
+		return space.Domain{}, err
+	}
+	d := space.Domain{
+		Start: orFilled(s.Start, 0, s.Dim), Lower: orFilled(s.Lower, math.Inf(-1), s.Dim), Upper: orFilled(s.Upper, math.Inf(1), s.Dim),
+		Log: orFilled(s.Log, false, s.Dim), Radius: s.Ball + s.Sphere, Sphere: s.Sphere > 0, Ridge: s.Ridge,
+	}
+	for i, logarithmic := range d.Log {
+		low, high := d.Lower[i], d.Upper[i]
+		if !(low <= high) || math.IsInf(low, 1) || math.IsInf(high, -1) || finite(low) && finite(high) && !finite(high-low) {
+			return d, fmt.Errorf("coordinate %d has the bounds %v:%v, which hold no usable range", i+1, low, high)
+		}
+		if logarithmic && low <= 0 {
+			return d, fmt.Errorf("coordinate %d is on a log scale, so its lower bound must be positive, not %v", i+1, low)
+		}
+		if len(s.Start) == 0 {
+			d.Start[i] = defaultStart(low, high, logarithmic)
+		}
+	}
+	if d.Sphere && len(s.Start) == 0 {
+		d.Start = orFilled(nil, d.Radius/math.Sqrt(float64(s.Dim)), s.Dim)
+	}
+	if err := feasible(&d, d.Start); err != nil {
+		return d, fmt.Errorf("the start: %w", err)
+	}
+	for i, e := range s.Earlier {
+		if err := feasible(&d, e.Action); err != nil {
+			return d, fmt.Errorf("earlier result %d: %w", i+1, err)
+		}
+	}
+	return d, nil
+}
+
+func orFilled[T bool | float64](values []T, value T, length int) []T {
+	if len(values) == 0 {
+		return slices.Repeat([]T{value}, length)
+	}
+	return slices.Clone(values)
+}
+
+func defaultStart(low, high float64, logarithmic bool) float64 {
+	switch {
+	case low < 0 && 0 < high:
+		return 0
+	case !finite(high):
+		return low + max(1, low)
+	case !finite(low):
+		return high - max(1, -high)
+	case logarithmic:
+		return min(max(math.Sqrt(low)*math.Sqrt(high), low), high)
+	}
+	return low + (high-low)/2
+}
+
+func feasible(d *space.Domain, action []float64) error {
+	if len(action) != len(d.Start) {
+		return fmt.Errorf("it has %d values, but dim is %d", len(action), len(d.Start))
+	}
+	for i, a := range action {
+		if !finite(a) || a < d.Lower[i] || a > d.Upper[i] {
+			return fmt.Errorf("coordinate %d is %v, outside its bounds %v:%v", i+1, a, d.Lower[i], d.Upper[i])
+		}
+	}
+	if norm := floats.Norm(action, 2); d.Radius > 0 && (norm > d.Radius*(1+1e-6) || d.Sphere && norm < d.Radius*(1-1e-6)) {
+		return fmt.Errorf("its norm is %v, but the radius is %v", norm, d.Radius)
+	}
+	return nil
+}
