@@ -3,6 +3,7 @@ package violin
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -94,4 +95,29 @@ func ReadJournal(path string) ([]Observation, error) {
 		observations[i] = r.observation()
 	}
 	return observations, err
+}
+
+// TellJournal is Optimizer.Tell for a caller that has only the journal. It returns
+// the reward that stands, which is the earlier one if the query already has one.
+func TellJournal(path string, id int, reward float64) (stands float64, err error) {
+	if _, err := journal.ReadHeader(path); err != nil {
+		return 0, err
+	}
+	j, records, err := journal.Open[record](path, journal.Header{Format: journalFormat})
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, j.Close()) }()
+	find := func(kind string) int {
+		return slices.IndexFunc(records, func(r record) bool { return r.Kind == kind && r.ID == id })
+	}
+	if told := find(kindResult); told >= 0 {
+		return records[told].observation().Reward, nil
+	}
+	asked := find(kindAsked)
+	if asked < 0 {
+		return 0, &journal.ConflictError{Path: path, Cause: fmt.Sprintf("query %d has not been asked", id)}
+	}
+	result := newRecord(kindResult, records[asked].observation().Query, reward)
+	return result.observation().Reward, j.Append(result)
 }

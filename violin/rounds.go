@@ -59,6 +59,9 @@ func (r *rounds) run(start []float64, earlier []learn.Sample) error {
 		if r.note(start, rewards[0]); r.Rescale || !r.space.Confined() {
 			r.trust = firstTrust
 		}
+		if err := r.announceUnits(); err != nil {
+			return err
+		}
 		if err := r.try(earlier); err != nil {
 			return err
 		}
@@ -162,7 +165,9 @@ func (r *rounds) measure(action []float64) ([]learn.Sample, error) {
 		samples[i] = r.sample(&probes[i], rewards[1+4*i:][:4])
 	}
 	samples[0].Action, samples[0].Reward = action, rewards[0]
-	r.calibrate(samples[0], rewards)
+	if err := r.calibrate(samples[0], rewards); err != nil {
+		return nil, err
+	}
 
 	improved := r.note(action, rewards[0])
 	if r.trust > 0 && improved {
@@ -197,7 +202,7 @@ func (r *rounds) note(point []float64, reward float64) (improved bool) {
 
 // calibrate follows the size of the reward's variation, which sets the difference
 // step and, once, the units of a rescaled reward.
-func (r *rounds) calibrate(s learn.Sample, rewards []float64) {
+func (r *rounds) calibrate(s learn.Sample, rewards []float64) error {
 	sizes := slices.DeleteFunc([]float64{s.SlopeU, s.SlopeV, s.Curvature, s.Reward - s.BaseReward}, math.IsNaN)
 	r.spread = max(r.spread, floats.Norm(sizes, 2))
 	r.step = space.ProbeStep(rewards, r.spread, r.Dim)
@@ -206,7 +211,16 @@ func (r *rounds) calibrate(s learn.Sample, rewards []float64) {
 		r.unit = 1
 	case r.unit == 0 && r.spread > 0:
 		r.offset, r.unit = stat.Mean(slices.DeleteFunc(slices.Clone(rewards), math.IsNaN), nil), r.spread
+		return r.announceUnits()
 	}
+	return nil
+}
+
+func (r *rounds) announceUnits() error {
+	if scaler, cares := r.learner.(space.Scaler); cares {
+		return scaler.SetUnits(r.space.Units(r.sign()*r.offset, r.sign()*cmp.Or(r.unit, 1)))
+	}
+	return nil
 }
 
 func (r *rounds) normalized(s learn.Sample) learn.Sample {

@@ -22,7 +22,7 @@ type Settings struct {
 	// Budget is the most queries to make, those in the journal included.
 	Budget int
 	// Start is the first action. It defaults to 0, or for a coordinate whose bounds
-	// do not have 0 inside them, to their middle.
+	// do not have 0 inside them, to their middle. A NaN takes the default too.
 	Start []float64
 	// Lower and Upper bound each coordinate of every query. They may be infinite.
 	Lower, Upper []float64
@@ -146,7 +146,7 @@ func (s *Settings) domain() (space.Domain, error) {
 		if logarithmic && low <= 0 {
 			return d, fmt.Errorf("coordinate %d is on a log scale, so its lower bound must be positive, not %v", i+1, low)
 		}
-		if len(s.Start) == 0 {
+		if len(s.Start) == 0 || math.IsNaN(s.Start[i]) {
 			d.Start[i] = defaultStart(low, high, logarithmic)
 		}
 	}

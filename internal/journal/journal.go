@@ -141,6 +141,20 @@ func Read[R any](path, format string) (Header, []R, error) {
 	return header, records, nil
 }
 
+// ReadHeader returns the first line of a journal of any format.
+func ReadHeader(path string) (header Header, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return header, &ConflictError{path, "it cannot be opened: " + errors.Unwrap(err).Error()}
+	}
+	defer func() { _ = file.Close() }()
+	line, _ := bufio.NewReader(file).ReadBytes('\n') // a fault leaves a line that does not parse
+	if json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &header) != nil {
+		return header, &ConflictError{path, "line 1 is not the header of a journal"}
+	}
+	return header, nil
+}
+
 // Append returns once the records are on the disk. After an error the journal
 // holds what it did before. A nil journal accepts anything.
 func (j *Journal[R]) Append(records ...R) error {

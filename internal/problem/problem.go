@@ -3,6 +3,8 @@ package problem
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -41,7 +43,7 @@ type Problem struct {
 	Optimum, WorstMaximum float64
 	// Optimist, if it is set, runs the tightest UCB over the problem's class and
 	// returns the values that it meets.
-	Optimist func(budget int, target float64) []float64
+	Optimist func(ctx context.Context, target float64) []float64
 }
 
 type maker struct {
@@ -105,6 +107,21 @@ func orDefault(given *float64, otherwise float64) float64 {
 
 func reserve(vectors, dim int) error {
 	return hostmem.Reserve(int64(min(8*float64(vectors)*float64(dim), 1<<62)))
+}
+
+// Adopt takes on the action set, the start and the budget of a run. The optimum
+// remains that of the problem's own action set.
+func (p *Problem) Adopt(s violin.Settings) error {
+	p.Settings = violin.Settings{Dim: s.Dim, Budget: s.Budget, Start: s.Start, Lower: s.Lower, Upper: s.Upper, Log: s.Log, Ball: s.Ball, Sphere: s.Sphere, Ridge: s.Ridge}
+	o, err := violin.New(p.Settings)
+	if err != nil {
+		return err
+	}
+	first, err := o.Ask() // the start, with its defaults filled in
+	if err == nil {
+		p.Settings.Start = first[0].Action
+	}
+	return errors.Join(err, o.Close())
 }
 
 // Value is the mean reward with the penalty.

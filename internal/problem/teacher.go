@@ -66,10 +66,11 @@ func (t *teacher) at(x, gradient []float64) (reward float64) {
 	return reward
 }
 
-// problem adds a ridge of 1, and finds the local maxima by ascents on the support.
-// Every one has a norm below the rows' largest, and 100 starts cover that ball.
-func (t *teacher) problem(random *rand.Rand, spec model.Spec) *Problem {
-	p := &Problem{Settings: violin.Settings{Ridge: 1}, Model: spec, Optimum: math.Inf(-1), WorstMaximum: math.Inf(1)}
+// problem adds the ridge, 1 by default, and finds the local maxima by ascents on the support
+// from 100 random starts.
+func (t *teacher) problem(o Options, random *rand.Rand, spec model.Spec) *Problem {
+	ridge := orDefault(o.Ridge, 1)
+	p := &Problem{Settings: violin.Settings{Ridge: ridge}, Model: spec, Optimum: math.Inf(-1), WorstMaximum: math.Inf(1)}
 	p.Mean = func(action []float64) float64 {
 		x := make([]float64, len(t.support))
 		for j, i := range t.support {
@@ -78,11 +79,12 @@ func (t *teacher) problem(random *rand.Rand, spec model.Spec) *Problem {
 		return t.at(x, nil)
 	}
 	descent := optimize.Problem{
-		Func: func(x []float64) float64 { return floats.Dot(x, x)/2 - t.at(x, nil) },
+		Func: func(x []float64) float64 { return ridge*floats.Dot(x, x)/2 - t.at(x, nil) },
 		Grad: func(gradient, x []float64) {
 			clear(gradient)
 			t.at(x, gradient)
-			floats.SubTo(gradient, x, gradient)
+			floats.Scale(-1, gradient)
+			floats.AddScaled(gradient, ridge, x)
 		},
 	}
 	for range 100 {
@@ -99,25 +101,25 @@ func (t *teacher) problem(random *rand.Rand, spec model.Spec) *Problem {
 func sparseNet(o Options, random *rand.Rand) (*Problem, error) {
 	t := newTeacher(random, o.Dim, 4, 3, 1)
 	t.activation = func(z float64) (float64, float64) { return math.Tanh(z), 1 - math.Tanh(z)*math.Tanh(z) }
-	return t.problem(random, model.Spec{Name: model.Net, Radius: 1}), nil
+	return t.problem(o, random, model.Spec{Name: model.Net, Radius: 1}), nil
 }
 
 func saddle(o Options, random *rand.Rand) (*Problem, error) {
 	t := newTeacher(random, o.Dim, 4, 3, 6)
 	t.sign(1)
 	t.activation = func(z float64) (float64, float64) { return 1 - math.Cos(z), math.Sin(z) }
-	return t.problem(random, model.Spec{Name: model.Net, Radius: 6, Activation: nets.Cos}), nil
+	return t.problem(o, random, model.Spec{Name: model.Net, Radius: 6, Activation: nets.Cos}), nil
 }
 
 func concaveNet(o Options, random *rand.Rand) (*Problem, error) {
 	t := newTeacher(random, o.Dim, 4, 3, 1)
 	t.sign(-1)
 	t.activation = func(z float64) (float64, float64) { return math.Log1p(math.Exp(z)), 1 / (1 + math.Exp(-z)) }
-	return t.problem(random, model.Spec{Name: model.ConcaveNet, Radius: 1}), nil
+	return t.problem(o, random, model.Spec{Name: model.ConcaveNet, Radius: 1}), nil
 }
 
 func sparseLinear(o Options, random *rand.Rand) (*Problem, error) {
 	t := newTeacher(random, o.Dim, 1, 5, 1)
 	t.activation = func(z float64) (float64, float64) { return z, 1 }
-	return t.problem(random, model.Spec{Name: model.Linear, Radius: 1}), nil
+	return t.problem(o, random, model.Spec{Name: model.Linear, Radius: 1}), nil
 }

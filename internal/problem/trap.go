@@ -2,6 +2,7 @@ package problem
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -40,14 +41,14 @@ func optimismTrap(o Options, random *rand.Rand) (*Problem, error) {
 		Settings: violin.Settings{Sphere: 1, Start: unitVectors(random, 1, o.Dim)[0], Budget: 500, Learner: t.learner},
 		Optimum:  trapSlope, WorstMaximum: trapSlope,
 	}
-	p.Optimist = func(budget int, target float64) []float64 { return t.optimist(p.Mean, budget, target) }
+	p.Optimist = func(ctx context.Context, target float64) []float64 { return t.optimist(ctx, p.Mean, target) }
 	return p, nil
 }
 
 func bump(b, action []float64) float64 { return max(floats.Dot(b, action)-trapEdge, 0) }
 
 // optimist plays the best action of the most hopeful model that fits every reward so far.
-func (t *trap) optimist(reward func([]float64) float64, budget int, target float64) (values []float64) {
+func (t *trap) optimist(ctx context.Context, reward func([]float64) float64, target float64) (values []float64) {
 	type member struct {
 		linear, bump int
 		hope         float64
@@ -60,7 +61,7 @@ func (t *trap) optimist(reward func([]float64) float64, budget int, target float
 			members = append(members, member{i, j, max(peak, trapSlope)})
 		}
 	}
-	for len(values) < budget && (len(values) == 0 || values[len(values)-1] < target) {
+	for ctx.Err() == nil && (len(values) == 0 || values[len(values)-1] < target) {
 		best := slices.MaxFunc(members, func(x, y member) int { return cmp.Compare(x.hope, y.hope) })
 		action := slices.Clone(t.linears[best.linear])
 		if best.hope > trapSlope {

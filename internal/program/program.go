@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/violin/violin/internal/child"
+	"github.com/violin/violin/internal/params"
 	"github.com/violin/violin/internal/table"
 )
 
@@ -102,11 +102,6 @@ func (r *Reward) take() (*child.Process, error) {
 	return r.Start()
 }
 
-var notInVariable = regexp.MustCompile(`[^A-Za-z0-9_]`)
-
-// Variable returns the environment variable that holds a named parameter.
-func Variable(name string) string { return "VIOLIN_" + notInVariable.ReplaceAllString(name, "_") }
-
 // runOnce returns the last line that a fresh program prints.
 func (r *Reward) runOnce(ctx context.Context, request []byte, action []float64) (string, error) {
 	const mostVariables = 1000 // systems limit the size of the environment
@@ -114,7 +109,7 @@ func (r *Reward) runOnce(ctx context.Context, request []byte, action []float64) 
 	if cells := table.Cells(action...); len(action) <= mostVariables {
 		environment = []string{"VIOLIN_ACTION=" + strings.Join(cells, " ")}
 		for i, name := range r.Names {
-			environment = append(environment, Variable(name)+"="+cells[i])
+			environment = append(environment, params.Variable(name)+"="+cells[i])
 		}
 	}
 	p, err := child.Command{Args: r.Args, Stderr: r.Stderr}.Start(environment...)

@@ -1,0 +1,35 @@
+# build and test need only Go. The other targets install what they need, from
+# conda-forge (with micromamba) into the user's cache, or from Debian.
+
+PYTHON = $$(scripts/conda-env peers python=3.12 numpy scipy scikit-learn jax 'jaxlib=*=cpu*' pytorch-cpu cma safetensors gymnasium)/bin/python
+LINT = $$(scripts/conda-env lint golangci-lint=2.12)/bin/golangci-lint
+
+.PHONY: build test test-race test-peers test-arm64 check-generated lint
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/violin ./examples/diabetes
+
+test:
+	go test -timeout 30m ./...
+
+test-race:
+	go test -timeout 30m -race -short -run 'Concurrent|Threads|Workers' ./...
+
+test-peers:
+	VIOLIN_PYTHON=$(PYTHON) go test -timeout 30m -count 1 -tags peers -run '^TestPeer' ./...
+
+test-arm64:
+	command -v qemu-aarch64 >/dev/null || scripts/debian-packages qemu-user
+	GOARCH=arm64 CGO_ENABLED=0 go test -timeout 30m -short -exec qemu-aarch64 ./engine/... ./nets ./nets/learn ./internal/cpu ./internal/ir
+
+check-generated:
+	go mod tidy -diff
+	go generate ./internal/kernel
+	git diff --exit-code -- internal/kernel
+
+lint:
+	go vet -tags peers ./...
+	$(LINT) run ./...
+	cd internal/kernel/gen && go vet ./... && $$(cd ../../.. && echo $(LINT)) run ./...
+
+include $(wildcard make/*.mk)

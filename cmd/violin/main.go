@@ -1,0 +1,98 @@
+// Command violin optimises expensive black boxes, learns control policies, trains
+// nets through their derivatives, and measures the engine beneath them.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/violin/violin/internal/hostmem"
+	"github.com/violin/violin/internal/journal"
+)
+
+// The exit statuses.
+const (
+	exitFailed      = 1
+	exitBadInput    = 2
+	exitInterrupted = 130
+)
+
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		runCommand(),
+		optimizeCommand(),
+		askCommand(),
+		tellCommand(),
+		exportCommand(),
+
+		versionCommand(),
+	}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// execute runs a command line and returns its exit status.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	started := false // until then, an error is about the flags
+	root := &cobra.Command{
+		Use:           "violin",
+		Short:         "Maximise an expensive black box in few queries, on a fast autodiff engine",
+		Example:       "  violin run sparse-net --compare\n  violin optimize --dim 10 --budget 300 --bounds -1:1 -- ./simulator",
+		SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			started = err == nil
+			return err
+		},
+	}
+	root.AddCommand(commands()...)
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil {
+		_, _ = fmt.Fprintln(stderr, "violin: interrupted")
+		return exitInterrupted
+	}
+	_, _ = fmt.Fprintln(stderr, "violin:", oneLine(err))
+	if !started || isBadInput(err) {
+		return exitBadInput
+	}
+	return exitFailed
+}
+
+func oneLine(err error) string {
+	lines := strings.FieldsFunc(err.Error(), func(c rune) bool { return c == '\n' || c == '\t' })
+	return strings.NewReplacer("?; ", "? ", ":; ", ": ").Replace(strings.Join(lines, "; "))
+}
+
+type inputError struct{ error }
+
+func (e inputError) Unwrap() error { return e.error }
+
+// badInput marks an error, if there is one, as a fault in the user's flags or files.
+func badInput(err error) error {
+	if err == nil {
+		return nil
+	}
+	return inputError{err}
+}
+
+func isBadInput(err error) bool {
+	return errors.As(err, new(inputError)) || errors.As(err, new(*hostmem.ShortageError)) || errors.As(err, new(*journal.ConflictError))
+}

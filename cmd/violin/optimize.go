@@ -1,0 +1,58 @@
+package main
+
+import (
+	"errors"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/violin/violin/internal/child"
+	"github.com/violin/violin/internal/program"
+	"github.com/violin/violin/internal/trace"
+)
+
+func optimizeCommand() *cobra.Command {
+	var f searchFlags
+	var fresh bool
+	cmd := &cobra.Command{
+		Use:   "optimize --dim D --budget N [flags] -- COMMAND...",
+		Short: "Maximise your own program",
+		Long: `Maximise your own program. It is started once. For each query it reads a line
+holding a JSON array of numbers, and writes and flushes a line holding one number,
+or nan for a failed evaluation.`,
+		Example: `  violin optimize --dim 10 --budget 300 --bounds -1:1 -- python3 simulator.py
+  violin optimize --params params.csv --budget 200 --minimize --fresh --workers 4 --out run -- ./job.sh`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c := newConsole(cmd)
+			reward := &program.Reward{Command: child.Command{Args: args, Stderr: c.stderr, Notice: c.notice}, Fresh: fresh}
+			if err := reward.Check(); err != nil {
+				return badInput(err)
+			}
+			s, err := f.forUser(c)
+			if err != nil {
+				return err
+			}
+			reward.Names = s.names
+			t := &trace.Trace{Title: filepath.Base(args[len(args)-1])}
+			report, err := s.maximize(cmd.Context(), c, reward.Evaluate, t, nil)
+			reward.Close()
+			if f.out != "" && len(t.Rows) > 0 {
+				err = errors.Join(err, t.Save(f.out, nil))
+			}
+			switch {
+			case isBadInput(err):
+				return err
+			case f.json:
+				return errors.Join(err, printJSON(c, report))
+			case report.Queries == 0:
+				return err
+			}
+			return errors.Join(err, c.table(report.rows(true)...))
+		},
+	}
+	f.add(cmd)
+	f.addEvaluation(cmd)
+	cmd.Flags().BoolVar(&fresh, "fresh", false, "start the command afresh for each query; its last line is the reward")
+	_ = cmd.MarkFlagRequired("budget") // fails only for an unknown flag
+	return cmd
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/violin/violin/internal/trace"
+	"github.com/violin/violin/violin"
+)
+
+// searchReport is the result of run and optimize.
+type searchReport struct {
+	BestReward  number             `json:"best_reward"`
+	BestAction  []float64          `json:"best_action"`
+	Parameters  []string           `json:"parameters,omitempty"`
+	Queries     int                `json:"queries"`
+	Failures    int                `json:"failures"`
+	Rounds      int                `json:"rounds"`
+	Stopped     violin.Status      `json:"stopped"`
+	Device      string             `json:"device"`
+	Seconds     float64            `json:"seconds"`
+	Certificate *certificateReport `json:"certificate,omitempty"`
+}
+
+type certificateReport struct {
+	Answer     violin.Answer `json:"answer"`
+	Gradient   [2]number     `json:"gradient_norm"`
+	Curvature  [2]number     `json:"top_eigenvalue"`
+	Confidence float64       `json:"confidence"`
+	Queries    int           `json:"queries"`
+	Action     []float64     `json:"action"`
+}
+
+// maximize runs the search under a progress bar, and saves its net if it has one.
+// observe, unless it is nil, is called after each result has joined the trace.
+func (s *search) maximize(ctx context.Context, c *console, reward violin.Reward, t *trace.Trace, observe func()) (searchReport, error) {
+	t.Ridge, t.Minimize = s.Ridge, s.Minimize
+	s.Observer = func(o violin.Observation) {
+		t.Add(o)
+		if c.progress(len(t.Rows), fmt.Sprintf("best %.6g", t.Best)); observe != nil {
+			observe()
+		}
+	}
+	began := time.Now()
+	c.startBar(s.Budget)
+	result, err := violin.Maximize(ctx, reward, s.Settings)
+	c.stopBar()
+	report := s.report(result)
+	if report.Seconds = time.Since(began).Seconds(); err == nil && !result.Improved && result.Stopped != violin.Reached {
+		c.notice("nothing better than the start was found")
+	}
+	if net, isNet := s.choice.Fitted(result.Model); isNet && s.Journal != "" {
+		net.InputNames = s.names
+		err = errors.Join(err, net.Save(filepath.Join(filepath.Dir(s.Journal), "model.safetensors")))
+	}
+	return report, err
+}
+
+func (s *search) report(r violin.Result) searchReport {
+	report := searchReport{
+		BestReward: number(r.BestReward), BestAction: r.BestAction, Parameters: s.names,
+		Queries: r.Queries, Failures: r.Failures, Rounds: r.Rounds, Stopped: r.Stopped, Device: s.device,
+	}
+	if c := r.Certificate; c != nil {
+		pair := func(i violin.Interval) [2]number { return [2]number{number(i.Low), number(i.High)} }
+		report.Certificate = &certificateReport{c.Answer, pair(c.Gradient), pair(c.Curvature), c.Confidence, c.Queries, c.Action}
+	}
+	return report
+}
+
+// rows lays the report out for people. whole shows an action of any length.
+func (r *searchReport) rows(whole bool) [][]string {
+	var rows [][]string
+	if r.BestAction != nil {
+		rows = [][]string{{"best reward", r.BestReward.String()}}
+		for i, name := range r.Parameters {
+			rows = append(rows, []string{"  " + name, fmt.Sprint(r.BestAction[i])})
+		}
+		if r.Parameters == nil && (whole || len(r.BestAction) <= 10) {
+			rows = append(rows, []string{"best action", strings.ReplaceAll(fmt.Sprint(r.BestAction), " ", ",")})
+		}
+	}
+	queries := fmt.Sprintf("%d in %d rounds", r.Queries, r.Rounds)
+	if r.Failures > 0 {
+		queries += fmt.Sprintf(", of which %d failed", r.Failures)
+	}
+	rows = append(rows, []string{"queries", queries}, []string{"stopped", string(r.Stopped)}, []string{"time", fmt.Sprintf("%.2f s on %s", r.Seconds, r.Device)})
+	if c := r.Certificate; c != nil {
+		rows = append(rows, []string{"local maximum", fmt.Sprintf("%s (%d queries, %.0f%% confidence)", c.Answer, c.Queries, 100*c.Confidence)},
+			[]string{"  gradient norm", fmt.Sprintf("%.3g to %.3g", c.Gradient[0], c.Gradient[1])},
+			[]string{"  top eigenvalue", fmt.Sprintf("%.3g to %.3g", c.Curvature[0], c.Curvature[1])})
+	}
+	return rows
+}
