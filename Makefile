@@ -4,7 +4,7 @@
 PYTHON = $$(scripts/conda-env peers python=3.12 numpy scipy scikit-learn jax 'jaxlib=*=cpu*' pytorch-cpu cma safetensors gymnasium)/bin/python
 LINT = $$(scripts/conda-env lint golangci-lint=2.12)/bin/golangci-lint
 
-.PHONY: build test test-race test-peers test-arm64 check-generated lint
+.PHONY: build test test-race test-peers test-arm64 check-generated lint bench bench-peers
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/violin ./examples/diabetes
@@ -21,6 +21,14 @@ test-peers:
 test-arm64:
 	command -v qemu-aarch64 >/dev/null || scripts/debian-packages qemu-user
 	GOARCH=arm64 CGO_ENABLED=0 go test -timeout 30m -short -exec qemu-aarch64 ./engine/... ./nets ./nets/learn ./internal/cpu ./internal/ir
+
+bench:
+	go test -run '^$$' -bench . -count 6 -timeout 60m ./bench
+
+# SHAPES, such as "64,64,1 256,512,512,64", replaces the default list.
+bench-peers:
+	go build -o bin/ ./bench/peers
+	$(PYTHON) bench/peers/step.py bin/peers $(SHAPES)
 
 check-generated:
 	go mod tidy -diff

@@ -53,9 +53,8 @@ func (s *search) maximize(ctx context.Context, c *console, reward violin.Reward,
 	if report.Seconds = time.Since(began).Seconds(); err == nil && !result.Improved && result.Stopped != violin.Reached {
 		c.notice("nothing better than the start was found")
 	}
-	if net, isNet := s.choice.Fitted(result.Model); isNet && s.Journal != "" {
-		net.InputNames = s.names
-		err = errors.Join(err, net.Save(filepath.Join(filepath.Dir(s.Journal), "model.safetensors")))
+	if s.Journal != "" {
+		err = errors.Join(err, s.choice.Save(filepath.Join(filepath.Dir(s.Journal), "model.safetensors"), result.Model, s.names))
 	}
 	return report, err
 }

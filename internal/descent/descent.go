@@ -143,14 +143,8 @@ func (d *Descent) Randomize(random *rand.Rand) error {
 		if p.Exponentiated {
 			target, spread = d.arrays[d.logits[i]], 0.5
 		}
-		piece := make([]float64, min(target.Len(), 1<<16))
-		for at := 0; at < target.Len(); at += len(piece) {
-			for j := range piece {
-				piece[j] = spread * random.NormFloat64()
-			}
-			if err := target.Write(at, piece[:min(len(piece), target.Len()-at)]); err != nil {
-				return err
-			}
+		if err := target.Randomize(random, spread); err != nil {
+			return err
 		}
 	}
 	return d.settle()

@@ -1,6 +1,13 @@
 package driver
 
-import "github.com/violin/violin/internal/ir"
+import (
+	"math/rand/v2"
+
+	"github.com/violin/violin/internal/ir"
+)
+
+// piece is how many elements are converted at a time, which bounds the memory that takes.
+const piece = 1 << 16
 
 // Array is a vector on a device, read and written as float64 values.
 type Array struct {
@@ -26,10 +33,23 @@ func (a *Array) From(start int) View { return View{a.memory, start * a.dtype.Siz
 
 // Write stores values from an element on.
 func (a *Array) Write(start int, values []float64) error {
-	const piece = 1 << 16 // bounds the memory that conversion takes
 	for at := 0; at < len(values); at += piece {
 		data := Encode(a.dtype, values[at:min(at+piece, len(values))])
 		if err := a.memory.Write((start+at)*a.dtype.Size(), data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Randomize fills the array with normal values of a standard deviation.
+func (a *Array) Randomize(random *rand.Rand, deviation float64) error {
+	values := make([]float64, min(a.length, piece))
+	for at := 0; at < a.length; at += piece {
+		for i := range values {
+			values[i] = deviation * random.NormFloat64()
+		}
+		if err := a.Write(at, values[:min(piece, a.length-at)]); err != nil {
 			return err
 		}
 	}

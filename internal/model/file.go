@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -9,19 +10,22 @@ import (
 	"github.com/violin/violin/nets"
 )
 
-// Fitted returns a run's last model as a net in the user's units, if it is a net.
-func (c *Choice) Fitted(m *nets.Model) (f nets.Fitted, isNet bool) {
+// Save writes a run's last model in the user's units, if it is a net. names may be nil.
+func (c *Choice) Save(path string, m *nets.Model, names []string) (err error) {
 	if c == nil || m == nil || !c.isNet || c.spec.Members != nil {
-		return f, false
+		return nil
 	}
-	f = nets.Fitted{Net: c.net, Values: m.Values}
+	f := nets.Fitted{Net: c.net, Values: m.Values}
 	if c.spec.Ensemble > 1 {
 		f = merge(f, c.spec.Ensemble)
 	}
-	if c.units.Identity() {
-		return f, true
+	if !c.units.Identity() {
+		if f, err = convert(f, c.units); err != nil {
+			return fmt.Errorf("cannot write %s: %w", path, err)
+		}
 	}
-	return convert(f, c.units), true
+	f.InputNames = names
+	return f.Save(path)
 }
 
 // merge turns the stacked parameters of an ensemble's members into the one net that
@@ -50,23 +54,7 @@ func merge(stacked nets.Fitted, members int) nets.Fitted {
 	return f
 }
 
-// convert returns the net x -> Offset + Factor * f((x - Origin) / Scale). It has
-// biases and no constraints.
-func convert(f nets.Fitted, u space.Units) nets.Fitted {
-	n := f.Net
-	out := nets.Fitted{Net: nets.Net{Dim: n.Dim, Hidden: n.Hidden, Activation: n.Activation, Bias: true, Float64: n.Float64}}
-	for i, values := range f.Values {
-		if out.Values = append(out.Values, slices.Clone(values)); !n.Bias {
-			out.Values = append(out.Values, make([]float64, append(slices.Clone(n.Hidden), 1)[i]))
-		}
-	}
-	for i, bias := range out.Values[1] {
-		row := out.Values[0][i*n.Dim:][:n.Dim]
-		floats.Div(row, u.Scale)
-		out.Values[1][i] = bias - floats.Dot(row, u.Origin)
-	}
-	last := out.Values[len(out.Values)-2:]
-	floats.Scale(u.Factor, last[0])
-	last[1][0] = u.Offset + u.Factor*last[1][0]
-	return out
+// convert returns the net x -> Offset + Factor * f((x - Origin) / Scale).
+func convert(f nets.Fitted, u space.Units) (nets.Fitted, error) {
+	return f.Unscaled(nets.Scaling{Shift: u.Origin, Scale: u.Scale}, nets.Scaling{Shift: []float64{u.Offset}, Scale: []float64{u.Factor}})
 }

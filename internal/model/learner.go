@@ -85,8 +85,12 @@ func (l *learner) SetUnits(units space.Units) error {
 	if c.units = units; c.spec.Start == nil {
 		return nil
 	}
+	start, err := convert(*c.spec.Start, units.Inverse())
+	if err != nil {
+		return err
+	}
 	settings := c.settings
-	settings.Rate, settings.Start = refiningRate, convert(*c.spec.Start, units.Inverse()).Values
+	settings.Rate, settings.Start = refiningRate, start.Values
 	started, err := learn.NewOnline(c.class, settings)
 	if err == nil {
 		l.Close()

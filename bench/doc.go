@@ -1,0 +1,3 @@
+// Package bench holds the Go benchmarks. Its folders hold the comparisons with
+// other libraries.
+package bench
