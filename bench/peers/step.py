@@ -21,7 +21,7 @@ from safetensors.numpy import load_file, save_file
 SHAPES = ["64,64,1", "10000,16,128", "256,1024,32", "1024,4096,64", "512,32768,16", "333,777,19", "256,512,512,64"]
 RATE, MEAN_MEMORY, SQUARE_MEMORY, EPSILON = 1e-3, 0.9, 0.999, 1e-8
 SQUARED_CLIPS = [np.inf, np.inf, 4.0, 2 * 640.0**2]
-ROUNDS, BLOCK_SECONDS = 15, 0.12
+ROUNDS, BLOCK_SECONDS = 11, 0.08
 
 
 def draw(dim, widths, batch):
@@ -140,8 +140,17 @@ def disagreement(start, ours, theirs):
     return max(np.linalg.norm(a.ravel() - b.ravel()) / np.linalg.norm(b.ravel() - w.ravel()) for w, a, b in pairs)
 
 
+def settle():
+    """Wait until the last runner's threads have stopped spinning, which OpenMP's do for 0.2 s."""
+    for _ in range(200):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.001:
+            return
+
+
 def seconds(runner, n):
-    time.sleep(0.03)  # lets the last runner's threads stop spinning
+    settle()
     runner.run(1)
     began = time.perf_counter()
     runner.run(n)

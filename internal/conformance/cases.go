@@ -109,6 +109,21 @@ func (s suite) products(t *testing.T) {
 	}
 }
 
+// compounds covers the runs of ops that a back end may join, as in Adam's update.
+func (s suite) compounds(t *testing.T) {
+	for _, length := range []ir.Dim{1, 77, 5003} {
+		v := ir.Shape{length}
+		s.compare(t, s.build(t, func(b *ir.Builder, in nodes) nodes {
+			root := func(x *ir.Node) *ir.Node { return b.Add(b.Apply(ir.Sqrt, b.Apply(ir.Abs, x)), b.Square(in[4])) }
+			return nodes{
+				b.Sub(in[0], b.Mul(in[5], b.Div(in[1], b.Shift(0.5, b.Apply(ir.Sqrt, b.Square(in[2])))))),
+				b.Add(b.Scale(0.9, in[1]), b.Scale(0.2, b.Square(in[3]))), b.Add(b.Mul(b.Square(in[0]), in[4]), b.Scale(0.3, in[2])),
+				b.Div(in[0], root(in[3])), b.Sub(b.Mul(in[0], in[3]), in[1]), b.Sub(in[2], b.Mul(in[1], in[3])),
+			}
+		}, v, v, v, v, nil, nil), 3, 1)
+	}
+}
+
 func (s suite) threshold(t *testing.T) {
 	for _, shape := range s.matrices() {
 		s.compare(t, s.build(t, func(b *ir.Builder, in nodes) nodes {

@@ -31,7 +31,7 @@ func Run(t *testing.T, device driver.Device, effort Effort) {
 			run  func(*testing.T)
 		}{
 			{"pointwise", s.pointwise}, {"reductions", s.reductions}, {"layout", s.layout}, {"products", s.products},
-			{"threshold", s.threshold}, {"state", s.state}, {"random", s.random},
+			{"compounds", s.compounds}, {"threshold", s.threshold}, {"state", s.state}, {"random", s.random},
 		} {
 			t.Run(fmt.Sprint(dtype, "/", part.name), part.run)
 		}

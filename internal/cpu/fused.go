@@ -117,7 +117,7 @@ func (s *fusedStep) run() {
 // combine reduces partial results in order, by kernel.SumCols or kernel.MaxCols.
 func (m *machine) combine(w *workspace, op ir.Op, result, partials unsafe.Pointer, parts, length int) {
 	copy(unsafe.Slice((*byte)(result), length*m.Size), unsafe.Slice((*byte)(partials), length*m.Size))
-	w.code[0] = kernel.Instr{Op: op, From: [4]uint16{1}}
+	w.code[0] = kernel.Instr{Op: op, From: [5]uint16{1}}
 	w.slots[0].At, w.slots[1].At = result, unsafe.Add(partials, length*m.Size)
 	w.chain = kernel.Chain{Code: w.code[:], Slots: w.slots[:], Rows: parts - 1, Cols: length}
 	m.Run(&w.chain)

@@ -54,6 +54,29 @@ func (p peephole) withScalar(instr *plan.Instr) []int {
 	return nil
 }
 
+// square returns the instruction behind a value, if it is a square with one reader.
+func (p peephole) square(value int) *plan.Instr {
+	if product := p.made(value, ir.Mul); product != nil && product.Args[0] == product.Args[1] {
+		return product
+	}
+	return nil
+}
+
+// divRoot returns a, b and c if a division is a / (sqrt(b) + c) for a scalar c,
+// and the instructions that make its divisor.
+func (p peephole) divRoot(division *plan.Instr) (args []int, sum, root *plan.Instr) {
+	if division == nil {
+		return nil, nil, nil
+	}
+	sum = p.made(division.Args[1], ir.Add)
+	if terms := p.withScalar(sum); terms != nil {
+		if root = p.made(terms[0], ir.Sqrt); root != nil {
+			args = []int{division.Args[0], root.Args[0], terms[1]}
+		}
+	}
+	return args, sum, root
+}
+
 func (p peephole) rewrite(instr *plan.Instr) {
 	become := func(op ir.Op, args []int, taken ...*plan.Instr) {
 		*instr = plan.Instr{Op: op, Args: args}
@@ -65,21 +88,33 @@ func (p peephole) rewrite(instr *plan.Instr) {
 	left, right := p.made(x, ir.Mul), p.made(y, ir.Mul)
 	switch a, b := p.withScalar(left), p.withScalar(right); {
 	case instr.Op == ir.Add && a != nil && b != nil:
-		become(kernel.Mix, []int{a[0], b[0], a[1], b[1]}, left, right)
+		if p.square(a[0]) != nil {
+			a, b = b, a
+		}
+		if square := p.square(b[0]); square != nil {
+			become(kernel.MixSquare, []int{a[0], square.Args[0], a[1], b[1]}, left, right, square)
+		} else {
+			become(kernel.Mix, []int{a[0], b[0], a[1], b[1]}, left, right)
+		}
 	case instr.Op == ir.Add && right != nil:
 		become(kernel.MulAdd, []int{right.Args[0], right.Args[1], x}, right)
 	case instr.Op == ir.Add && left != nil:
 		become(kernel.MulAdd, []int{left.Args[0], left.Args[1], y}, left)
 	case instr.Op == ir.Sub && right != nil:
-		become(kernel.NegMulAdd, []int{right.Args[0], right.Args[1], x}, right)
+		var division *plan.Instr
+		if b != nil {
+			division = p.made(b[0], ir.Div)
+		}
+		if args, sum, root := p.divRoot(division); args != nil {
+			become(kernel.SubDivRoot, []int{args[0], args[1], x, args[2], b[1]}, right, division, sum, root)
+		} else {
+			become(kernel.NegMulAdd, []int{right.Args[0], right.Args[1], x}, right)
+		}
 	case instr.Op == ir.Sub && left != nil:
 		become(kernel.MulSub, []int{left.Args[0], left.Args[1], y}, left)
 	case instr.Op == ir.Div:
-		sum := p.made(y, ir.Add)
-		if terms := p.withScalar(sum); terms != nil {
-			if root := p.made(terms[0], ir.Sqrt); root != nil {
-				become(kernel.DivRoot, []int{x, root.Args[0], terms[1]}, sum, root)
-			}
+		if args, sum, root := p.divRoot(instr); args != nil {
+			become(kernel.DivRoot, args, sum, root)
 		}
 	}
 }

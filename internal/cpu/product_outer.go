@@ -10,7 +10,7 @@ import (
 const (
 	outerDepth  = 384       // values of k in a slab
 	streamDepth = 24        // the same, when B is read in place from far away
-	outerBand   = 512 << 10 // bytes of packed B that stay in the second cache
+	outerBand   = 512 << 10 // bytes of packed B that stay in the second cache of an AVX-512 core
 	stripRows   = 48
 	nearby      = 32 << 10 // bytes that can be read in any order at no cost
 )
@@ -26,6 +26,7 @@ type outerProduct struct {
 	pieces                []piece
 	depth                 int  // the deepest slab
 	streamed              bool // B is large, and read in place because few rows use it
+	byStrip               bool // rows are so short that the update waits for a whole strip
 	packA, packB          bool
 	band, bands           int
 	taskStrips, bandTasks int
@@ -62,7 +63,7 @@ func (o *outerProduct) bind(int) {
 		o.taskStrips = evenly(len(o.strips), 8, 1)
 	}
 	o.bandTasks = ceilDiv(len(o.strips), o.taskStrips)
-	limit := min(outerBand/(o.depth*o.Size), 1024)
+	limit := min(outerBand*max(o.Lanes*o.Size, 32)/64/(o.depth*o.Size), 1024) // other cores have half as much
 	if wanted := min(16, o.m*o.n*o.k/productTask); wanted > o.bandTasks {
 		limit = min(limit, max(o.n*o.bandTasks/wanted, 4*o.Lanes))
 	}
@@ -71,6 +72,7 @@ func (o *outerProduct) bind(int) {
 		o.band = min(o.n, streamDepth*2*o.Lanes)
 	}
 	o.bands = ceilDiv(o.n, o.band)
+	o.byStrip = o.band*o.Size*stripRows <= nearby/2
 	o.hire(o.batch * o.bands * o.bandTasks)
 	o.reserve()
 }
@@ -143,16 +145,19 @@ func (o *outerProduct) task(worker, index int) {
 				case o.then == nil:
 					c := o.result(s, batch).from(row, col)
 					t.C, t.CRow = c.at, c.row
-				case len(o.slabs) == 1:
+				case len(o.slabs) == 1 && !o.byStrip:
 					t.C = w.produced.at(0)
 				default:
 					t.C = w.produced.at((area.row - strips[0].row) * t.CRow)
 				}
 				o.lookAhead(t, area, p, updates)
 				o.Outer[area.rows-1](t)
-				if updates {
+				if updates && !o.byStrip {
 					o.then.sweep(o.then.aim(worker, area, t.C), area)
 				}
+			}
+			if area := (region{s.row, col, s.rows, t.N}); updates && o.byStrip {
+				o.then.sweep(o.then.aim(worker, area, w.produced.at((s.row-strips[0].row)*t.CRow)), area)
 			}
 		}
 	}

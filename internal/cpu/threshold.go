@@ -17,7 +17,7 @@ type thresholdStep struct {
 	crew                    []*workspace
 }
 
-var excessCode = []kernel.Instr{{Op: kernel.Excess, To: 0, From: [4]uint16{1, 2}}}
+var excessCode = []kernel.Instr{{Op: kernel.Excess, To: 0, From: [5]uint16{1, 2}}}
 
 func (t *thresholdStep) bind(rows int) {
 	const usualPasses = 16

@@ -2492,10 +2492,10 @@ l134:
 	INCQ    DX
 	CMPQ    DX, 8(AX)
 	JGE     l135
-	IMUL3Q  $+12, DX, CX
+	IMUL3Q  $+14, DX, CX
 	ADDQ    (AX), CX
 	MOVBQZX (CX), BX
-	CMPQ    BX, $+37
+	CMPQ    BX, $+38
 	JGE     l136
 	CMPQ    BX, $+27
 	JGE     l137
@@ -3796,7 +3796,7 @@ l222:
 	JMP l134
 
 l197:
-	CMPQ    BX, $+34
+	CMPQ    BX, $+35
 	JGE     l223
 	CMPQ    BX, $+33
 	JGE     l224
@@ -4040,6 +4040,8 @@ l227:
 	JMP l134
 
 l224:
+	CMPQ    BX, $+34
+	JGE     l228
 	CMPQ    BX, $+33
 	JNE     l135
 	MOVWQZX 2(CX), BX
@@ -4054,9 +4056,9 @@ l224:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+4, DI
-	JL      l229
+	JL      l230
 
-l228:
+l229:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSD constants<>+192(SB), Y1
 	VPADDQ       Y1, Y0, Y1
@@ -4115,12 +4117,12 @@ l228:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+4, DI
-	JGE          l228
+	JGE          l229
 
-l229:
+l230:
 	ADDQ         $+4, DI
 	CMPQ         DI, $+0
-	JLE          l230
+	JLE          l231
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4181,13 +4183,11 @@ l229:
 	VBLENDVPD    Y1, Y3, Y2, Y1
 	VMASKMOVPD   Y1, Y0, (BX)
 
-l230:
+l231:
 	NOP
 	JMP l134
 
-l223:
-	CMPQ    BX, $+35
-	JGE     l231
+l228:
 	CMPQ    BX, $+34
 	JNE     l135
 	MOVWQZX 2(CX), BX
@@ -4353,7 +4353,7 @@ l234:
 	NOP
 	JMP l134
 
-l231:
+l223:
 	CMPQ    BX, $+36
 	JGE     l235
 	CMPQ    BX, $+35
@@ -4554,6 +4554,8 @@ l241:
 	JMP l134
 
 l235:
+	CMPQ    BX, $+37
+	JGE     l242
 	CMPQ    BX, $+36
 	JNE     l135
 	MOVWQZX 4(CX), BX
@@ -4564,9 +4566,9 @@ l235:
 	MOVQ    (BX), BX
 	MOVQ    8(SP), DI
 	SUBQ    $+4, DI
-	JL      l243
+	JL      l244
 
-l242:
+l243:
 	VBROADCASTSD constants<>+344(SB), Y0
 	VMOVUPS      (BX), Y1
 	VBROADCASTSD constants<>+24(SB), Y2
@@ -4576,12 +4578,12 @@ l242:
 	JNE          l135
 	LEAQ         (BX)(SI*1), BX
 	SUBQ         $+4, DI
-	JGE          l242
+	JGE          l243
 
-l243:
+l244:
 	ADDQ         $+4, DI
 	CMPQ         DI, $+0
-	JLE          l244
+	JLE          l245
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4594,7 +4596,7 @@ l243:
 	VTESTPS      Y0, Y0
 	JNE          l135
 
-l244:
+l245:
 	NOP
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -4608,9 +4610,9 @@ l244:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+4, DI
-	JL      l246
+	JL      l247
 
-l245:
+l246:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSD constants<>+352(SB), Y1
 	VMULPD       Y1, Y0, Y1
@@ -4675,12 +4677,12 @@ l245:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+4, DI
-	JGE          l245
+	JGE          l246
 
-l246:
+l247:
 	ADDQ         $+4, DI
 	CMPQ         DI, $+0
-	JLE          l247
+	JLE          l248
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4747,19 +4749,11 @@ l246:
 	VXORPD       Y2, Y1, Y1
 	VMASKMOVPD   Y1, Y0, (BX)
 
-l247:
+l248:
 	NOP
 	JMP l134
 
-l136:
-	CMPQ    BX, $+48
-	JGE     l248
-	CMPQ    BX, $+43
-	JGE     l249
-	CMPQ    BX, $+39
-	JGE     l250
-	CMPQ    BX, $+38
-	JGE     l251
+l242:
 	CMPQ    BX, $+37
 	JNE     l135
 	MOVWQZX 2(CX), BX
@@ -4774,9 +4768,9 @@ l136:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+4, DI
-	JL      l253
+	JL      l250
 
-l252:
+l249:
 	VMOVUPS      (CX), Y0
 	VADDPD       Y0, Y0, Y1
 	VBROADCASTSD constants<>+24(SB), Y2
@@ -4837,12 +4831,12 @@ l252:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+4, DI
-	JGE          l252
+	JGE          l249
 
-l253:
+l250:
 	ADDQ         $+4, DI
 	CMPQ         DI, $+0
-	JLE          l254
+	JLE          l251
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4905,11 +4899,19 @@ l253:
 	VORPD        Y1, Y2, Y1
 	VMASKMOVPD   Y1, Y0, (BX)
 
-l254:
+l251:
 	NOP
 	JMP l134
 
-l251:
+l136:
+	CMPQ    BX, $+50
+	JGE     l252
+	CMPQ    BX, $+44
+	JGE     l253
+	CMPQ    BX, $+40
+	JGE     l254
+	CMPQ    BX, $+39
+	JGE     l255
 	CMPQ    BX, $+38
 	JNE     l135
 	MOVWQZX 2(CX), BX
@@ -4924,9 +4926,9 @@ l251:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+4, DI
-	JL      l256
+	JL      l257
 
-l255:
+l256:
 	VMOVUPS      (CX), Y0
 	VADDPD       Y0, Y0, Y0
 	VBROADCASTSD constants<>+24(SB), Y1
@@ -4992,12 +4994,12 @@ l255:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+4, DI
-	JGE          l255
+	JGE          l256
 
-l256:
+l257:
 	ADDQ         $+4, DI
 	CMPQ         DI, $+0
-	JLE          l257
+	JLE          l258
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -5065,13 +5067,11 @@ l256:
 	VDIVPD       Y2, Y1, Y1
 	VMASKMOVPD   Y1, Y0, (BX)
 
-l257:
+l258:
 	NOP
 	JMP l134
 
-l250:
-	CMPQ    BX, $+40
-	JGE     l258
+l255:
 	CMPQ    BX, $+39
 	JNE     l135
 	MOVWQZX 2(CX), BX
@@ -5231,7 +5231,7 @@ l261:
 	NOP
 	JMP l134
 
-l258:
+l254:
 	CMPQ    BX, $+42
 	JGE     l262
 	CMPQ    BX, $+40
@@ -5512,6 +5512,8 @@ l265:
 	JMP l134
 
 l262:
+	CMPQ    BX, $+43
+	JGE     l266
 	CMPQ    BX, $+42
 	JNE     l135
 	MOVWQZX 2(CX), BX
@@ -5538,9 +5540,9 @@ l262:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R11
 	SUBQ    $+16, R11
-	JL      l267
+	JL      l268
 
-l266:
+l267:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (R8), Y1
 	VMOVUPS      (CX), Y2
@@ -5574,14 +5576,14 @@ l266:
 	LEAQ         (R8)(R9*4), R8
 	LEAQ         (CX)(R10*4), CX
 	SUBQ         $+16, R11
-	JGE          l266
-
-l267:
-	ADDQ $+16, R11
-	SUBQ $+4, R11
-	JL   l269
+	JGE          l267
 
 l268:
+	ADDQ $+16, R11
+	SUBQ $+4, R11
+	JL   l270
+
+l269:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (R8), Y1
 	VMOVUPS      (CX), Y2
@@ -5594,12 +5596,12 @@ l268:
 	LEAQ         (R8)(R9*1), R8
 	LEAQ         (CX)(R10*1), CX
 	SUBQ         $+4, R11
-	JGE          l268
+	JGE          l269
 
-l269:
+l270:
 	ADDQ         $+4, R11
 	CMPQ         R11, $+0
-	JLE          l270
+	JLE          l271
 	MOVQ         R11, DI
 	LEAQ         masks<>+0(SB), R9
 	NEGQ         DI
@@ -5612,15 +5614,11 @@ l269:
 	VBLENDVPD    Y1, Y2, Y3, Y1
 	VMASKMOVPD   Y1, Y0, (BX)
 
-l270:
+l271:
 	NOP
 	JMP l134
 
-l249:
-	CMPQ    BX, $+45
-	JGE     l271
-	CMPQ    BX, $+44
-	JGE     l272
+l266:
 	CMPQ    BX, $+43
 	JNE     l135
 	MOVWQZX 2(CX), BX
@@ -5635,9 +5633,9 @@ l249:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+16, DI
-	JL      l274
+	JL      l273
 
-l273:
+l272:
 	VMOVUPS (CX), Y0
 	VMOVUPS Y0, (BX)
 	VMOVUPS 32(CX), Y0
@@ -5649,25 +5647,25 @@ l273:
 	ADDQ    $+128, BX
 	LEAQ    (CX)(SI*4), CX
 	SUBQ    $+16, DI
-	JGE     l273
+	JGE     l272
 
-l274:
+l273:
 	ADDQ $+16, DI
 	SUBQ $+4, DI
-	JL   l276
+	JL   l275
 
-l275:
+l274:
 	VMOVUPS (CX), Y0
 	VMOVUPS Y0, (BX)
 	ADDQ    $+32, BX
 	LEAQ    (CX)(SI*1), CX
 	SUBQ    $+4, DI
-	JGE     l275
+	JGE     l274
 
-l276:
+l275:
 	ADDQ       $+4, DI
 	CMPQ       DI, $+0
-	JLE        l277
+	JLE        l276
 	MOVQ       DI, SI
 	LEAQ       masks<>+0(SB), DI
 	NEGQ       SI
@@ -5675,11 +5673,15 @@ l276:
 	VMASKMOVPD (CX), Y0, Y1
 	VMASKMOVPD Y1, Y0, (BX)
 
-l277:
+l276:
 	NOP
 	JMP l134
 
-l272:
+l253:
+	CMPQ    BX, $+47
+	JGE     l277
+	CMPQ    BX, $+45
+	JGE     l278
 	CMPQ    BX, $+44
 	JNE     l135
 	MOVWQZX 2(CX), BX
@@ -5706,9 +5708,9 @@ l272:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R11
 	SUBQ    $+16, R11
-	JL      l279
+	JL      l280
 
-l278:
+l279:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (R8), Y1
 	VMOVUPS     (CX), Y2
@@ -5738,14 +5740,14 @@ l278:
 	LEAQ        (R8)(R9*4), R8
 	LEAQ        (CX)(R10*4), CX
 	SUBQ        $+16, R11
-	JGE         l278
-
-l279:
-	ADDQ $+16, R11
-	SUBQ $+4, R11
-	JL   l281
+	JGE         l279
 
 l280:
+	ADDQ $+16, R11
+	SUBQ $+4, R11
+	JL   l282
+
+l281:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (R8), Y1
 	VMOVUPS     (CX), Y2
@@ -5757,12 +5759,12 @@ l280:
 	LEAQ        (R8)(R9*1), R8
 	LEAQ        (CX)(R10*1), CX
 	SUBQ        $+4, R11
-	JGE         l280
+	JGE         l281
 
-l281:
+l282:
 	ADDQ        $+4, R11
 	CMPQ        R11, $+0
-	JLE         l282
+	JLE         l283
 	MOVQ        R11, DI
 	LEAQ        masks<>+0(SB), R9
 	NEGQ        DI
@@ -5774,13 +5776,13 @@ l281:
 	VFMADD231PD Y1, Y2, Y3
 	VMASKMOVPD  Y3, Y0, (BX)
 
-l282:
+l283:
 	NOP
 	JMP l134
 
-l271:
+l278:
 	CMPQ    BX, $+46
-	JGE     l283
+	JGE     l284
 	CMPQ    BX, $+45
 	JNE     l135
 	MOVWQZX 2(CX), BX
@@ -5807,9 +5809,9 @@ l271:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R11
 	SUBQ    $+16, R11
-	JL      l285
+	JL      l286
 
-l284:
+l285:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (R8), Y1
 	VMOVUPS     (CX), Y2
@@ -5839,14 +5841,14 @@ l284:
 	LEAQ        (R8)(R9*4), R8
 	LEAQ        (CX)(R10*4), CX
 	SUBQ        $+16, R11
-	JGE         l284
-
-l285:
-	ADDQ $+16, R11
-	SUBQ $+4, R11
-	JL   l287
+	JGE         l285
 
 l286:
+	ADDQ $+16, R11
+	SUBQ $+4, R11
+	JL   l288
+
+l287:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (R8), Y1
 	VMOVUPS     (CX), Y2
@@ -5858,12 +5860,12 @@ l286:
 	LEAQ        (R8)(R9*1), R8
 	LEAQ        (CX)(R10*1), CX
 	SUBQ        $+4, R11
-	JGE         l286
+	JGE         l287
 
-l287:
+l288:
 	ADDQ        $+4, R11
 	CMPQ        R11, $+0
-	JLE         l288
+	JLE         l289
 	MOVQ        R11, DI
 	LEAQ        masks<>+0(SB), R9
 	NEGQ        DI
@@ -5875,13 +5877,11 @@ l287:
 	VFMSUB231PD Y1, Y2, Y3
 	VMASKMOVPD  Y3, Y0, (BX)
 
-l288:
+l289:
 	NOP
 	JMP l134
 
-l283:
-	CMPQ    BX, $+47
-	JGE     l289
+l284:
 	CMPQ    BX, $+46
 	JNE     l135
 	MOVWQZX 2(CX), BX
@@ -5980,7 +5980,9 @@ l294:
 	NOP
 	JMP l134
 
-l289:
+l277:
+	CMPQ         BX, $+48
+	JGE          l295
 	CMPQ         BX, $+47
 	JNE          l135
 	MOVWQZX      2(CX), BX
@@ -6011,9 +6013,9 @@ l289:
 	VBROADCASTSD (CX), Y1
 	MOVQ         8(SP), CX
 	SUBQ         $+16, CX
-	JL           l296
+	JL           l297
 
-l295:
+l296:
 	VMOVUPS     (SI), Y2
 	VMOVUPS     (R8), Y3
 	VMULPD      Y1, Y3, Y3
@@ -6042,14 +6044,14 @@ l295:
 	LEAQ        (SI)(DI*4), SI
 	LEAQ        (R8)(R9*4), R8
 	SUBQ        $+16, CX
-	JGE         l295
-
-l296:
-	ADDQ $+16, CX
-	SUBQ $+4, CX
-	JL   l298
+	JGE         l296
 
 l297:
+	ADDQ $+16, CX
+	SUBQ $+4, CX
+	JL   l299
+
+l298:
 	VMOVUPS     (SI), Y2
 	VMOVUPS     (R8), Y3
 	VMULPD      Y1, Y3, Y3
@@ -6060,12 +6062,12 @@ l297:
 	LEAQ        (SI)(DI*1), SI
 	LEAQ        (R8)(R9*1), R8
 	SUBQ        $+4, CX
-	JGE         l297
+	JGE         l298
 
-l298:
+l299:
 	ADDQ        $+4, CX
 	CMPQ        CX, $+0
-	JLE         l299
+	JLE         l300
 	LEAQ        masks<>+0(SB), DI
 	NEGQ        CX
 	VMOVUPS     32(DI)(CX*8), Y2
@@ -6076,18 +6078,120 @@ l298:
 	VFMADD231PD Y3, Y0, Y1
 	VMASKMOVPD  Y1, Y2, (BX)
 
-l299:
+l300:
 	NOP
 	JMP l134
 
-l248:
-	CMPQ         BX, $+53
-	JGE          l300
-	CMPQ         BX, $+50
-	JGE          l301
+l295:
 	CMPQ         BX, $+49
-	JGE          l302
+	JGE          l301
 	CMPQ         BX, $+48
+	JNE          l135
+	MOVWQZX      2(CX), BX
+	IMUL3Q       $+16, BX, BX
+	ADDQ         24(AX), BX
+	MOVQ         (BX), BX
+	MOVWQZX      4(CX), SI
+	IMUL3Q       $+16, SI, SI
+	ADDQ         24(AX), SI
+	MOVQ         8(SI), DI
+	ANDQ         $+32, DI
+	MOVQ         (SI), SI
+	MOVWQZX      6(CX), R8
+	IMUL3Q       $+16, R8, R8
+	ADDQ         24(AX), R8
+	MOVQ         8(R8), R9
+	ANDQ         $+32, R9
+	MOVQ         (R8), R8
+	MOVWQZX      8(CX), R10
+	IMUL3Q       $+16, R10, R10
+	ADDQ         24(AX), R10
+	MOVQ         (R10), R10
+	VBROADCASTSD (R10), Y0
+	MOVWQZX      10(CX), CX
+	IMUL3Q       $+16, CX, CX
+	ADDQ         24(AX), CX
+	MOVQ         (CX), CX
+	VBROADCASTSD (CX), Y1
+	MOVQ         8(SP), CX
+	SUBQ         $+16, CX
+	JL           l303
+
+l302:
+	VMOVUPS     (SI), Y2
+	VMOVUPS     (R8), Y3
+	VMULPD      Y3, Y3, Y3
+	VMULPD      Y1, Y3, Y3
+	VMOVAPS     Y3, Y3
+	VFMADD231PD Y2, Y0, Y3
+	VMOVUPS     Y3, (BX)
+	VMOVUPS     32(SI), Y2
+	VMOVUPS     32(R8), Y3
+	VMULPD      Y3, Y3, Y3
+	VMULPD      Y1, Y3, Y3
+	VMOVAPS     Y3, Y3
+	VFMADD231PD Y2, Y0, Y3
+	VMOVUPS     Y3, 32(BX)
+	VMOVUPS     64(SI), Y2
+	VMOVUPS     64(R8), Y3
+	VMULPD      Y3, Y3, Y3
+	VMULPD      Y1, Y3, Y3
+	VMOVAPS     Y3, Y3
+	VFMADD231PD Y2, Y0, Y3
+	VMOVUPS     Y3, 64(BX)
+	VMOVUPS     96(SI), Y2
+	VMOVUPS     96(R8), Y3
+	VMULPD      Y3, Y3, Y3
+	VMULPD      Y1, Y3, Y3
+	VMOVAPS     Y3, Y3
+	VFMADD231PD Y2, Y0, Y3
+	VMOVUPS     Y3, 96(BX)
+	ADDQ        $+128, BX
+	LEAQ        (SI)(DI*4), SI
+	LEAQ        (R8)(R9*4), R8
+	SUBQ        $+16, CX
+	JGE         l302
+
+l303:
+	ADDQ $+16, CX
+	SUBQ $+4, CX
+	JL   l305
+
+l304:
+	VMOVUPS     (SI), Y2
+	VMOVUPS     (R8), Y3
+	VMULPD      Y3, Y3, Y3
+	VMULPD      Y1, Y3, Y3
+	VMOVAPS     Y3, Y3
+	VFMADD231PD Y2, Y0, Y3
+	VMOVUPS     Y3, (BX)
+	ADDQ        $+32, BX
+	LEAQ        (SI)(DI*1), SI
+	LEAQ        (R8)(R9*1), R8
+	SUBQ        $+4, CX
+	JGE         l304
+
+l305:
+	ADDQ        $+4, CX
+	CMPQ        CX, $+0
+	JLE         l306
+	LEAQ        masks<>+0(SB), DI
+	NEGQ        CX
+	VMOVUPS     32(DI)(CX*8), Y2
+	VMASKMOVPD  (SI), Y2, Y3
+	VMASKMOVPD  (R8), Y2, Y4
+	VMULPD      Y4, Y4, Y4
+	VMULPD      Y1, Y4, Y1
+	VMOVAPS     Y1, Y1
+	VFMADD231PD Y3, Y0, Y1
+	VMASKMOVPD  Y1, Y2, (BX)
+
+l306:
+	NOP
+	JMP l134
+
+l301:
+	CMPQ         BX, $+49
 	JNE          l135
 	MOVWQZX      2(CX), BX
 	IMUL3Q       $+16, BX, BX
@@ -6112,9 +6216,9 @@ l248:
 	VBROADCASTSD (CX), Y0
 	MOVQ         8(SP), CX
 	SUBQ         $+16, CX
-	JL           l304
+	JL           l308
 
-l303:
+l307:
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
 	VSQRTPD Y2, Y2
@@ -6143,14 +6247,14 @@ l303:
 	LEAQ    (SI)(DI*4), SI
 	LEAQ    (R8)(R9*4), R8
 	SUBQ    $+16, CX
-	JGE     l303
+	JGE     l307
 
-l304:
+l308:
 	ADDQ $+16, CX
 	SUBQ $+4, CX
-	JL   l306
+	JL   l310
 
-l305:
+l309:
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
 	VSQRTPD Y2, Y2
@@ -6161,12 +6265,12 @@ l305:
 	LEAQ    (SI)(DI*1), SI
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $+4, CX
-	JGE     l305
+	JGE     l309
 
-l306:
+l310:
 	ADDQ       $+4, CX
 	CMPQ       CX, $+0
-	JLE        l307
+	JLE        l311
 	LEAQ       masks<>+0(SB), DI
 	NEGQ       CX
 	VMOVUPS    32(DI)(CX*8), Y1
@@ -6177,12 +6281,144 @@ l306:
 	VDIVPD     Y0, Y2, Y0
 	VMASKMOVPD Y0, Y1, (BX)
 
-l307:
+l311:
 	NOP
 	JMP l134
 
-l302:
-	CMPQ         BX, $+49
+l252:
+	CMPQ         BX, $+55
+	JGE          l312
+	CMPQ         BX, $+52
+	JGE          l313
+	CMPQ         BX, $+51
+	JGE          l314
+	CMPQ         BX, $+50
+	JNE          l135
+	MOVWQZX      2(CX), BX
+	IMUL3Q       $+16, BX, BX
+	ADDQ         24(AX), BX
+	MOVQ         (BX), BX
+	MOVWQZX      4(CX), SI
+	IMUL3Q       $+16, SI, SI
+	ADDQ         24(AX), SI
+	MOVQ         8(SI), DI
+	ANDQ         $+32, DI
+	MOVQ         (SI), SI
+	MOVWQZX      6(CX), R8
+	IMUL3Q       $+16, R8, R8
+	ADDQ         24(AX), R8
+	MOVQ         8(R8), R9
+	ANDQ         $+32, R9
+	MOVQ         (R8), R8
+	MOVWQZX      8(CX), R10
+	IMUL3Q       $+16, R10, R10
+	ADDQ         24(AX), R10
+	MOVQ         8(R10), R11
+	ANDQ         $+32, R11
+	MOVQ         (R10), R10
+	MOVWQZX      10(CX), R12
+	IMUL3Q       $+16, R12, R12
+	ADDQ         24(AX), R12
+	MOVQ         (R12), R12
+	VBROADCASTSD (R12), Y0
+	MOVWQZX      12(CX), CX
+	IMUL3Q       $+16, CX, CX
+	ADDQ         24(AX), CX
+	MOVQ         (CX), CX
+	VBROADCASTSD (CX), Y1
+	MOVQ         8(SP), CX
+	SUBQ         $+16, CX
+	JL           l316
+
+l315:
+	VMOVUPS      (SI), Y2
+	VMOVUPS      (R8), Y3
+	VMOVUPS      (R10), Y4
+	VSQRTPD      Y3, Y3
+	VADDPD       Y0, Y3, Y3
+	VDIVPD       Y3, Y2, Y2
+	VMOVAPS      Y4, Y3
+	VFNMADD231PD Y1, Y2, Y3
+	VMOVUPS      Y3, (BX)
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(R8), Y3
+	VMOVUPS      32(R10), Y4
+	VSQRTPD      Y3, Y3
+	VADDPD       Y0, Y3, Y3
+	VDIVPD       Y3, Y2, Y2
+	VMOVAPS      Y4, Y3
+	VFNMADD231PD Y1, Y2, Y3
+	VMOVUPS      Y3, 32(BX)
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      64(R8), Y3
+	VMOVUPS      64(R10), Y4
+	VSQRTPD      Y3, Y3
+	VADDPD       Y0, Y3, Y3
+	VDIVPD       Y3, Y2, Y2
+	VMOVAPS      Y4, Y3
+	VFNMADD231PD Y1, Y2, Y3
+	VMOVUPS      Y3, 64(BX)
+	VMOVUPS      96(SI), Y2
+	VMOVUPS      96(R8), Y3
+	VMOVUPS      96(R10), Y4
+	VSQRTPD      Y3, Y3
+	VADDPD       Y0, Y3, Y3
+	VDIVPD       Y3, Y2, Y2
+	VMOVAPS      Y4, Y3
+	VFNMADD231PD Y1, Y2, Y3
+	VMOVUPS      Y3, 96(BX)
+	ADDQ         $+128, BX
+	LEAQ         (SI)(DI*4), SI
+	LEAQ         (R8)(R9*4), R8
+	LEAQ         (R10)(R11*4), R10
+	SUBQ         $+16, CX
+	JGE          l315
+
+l316:
+	ADDQ $+16, CX
+	SUBQ $+4, CX
+	JL   l318
+
+l317:
+	VMOVUPS      (SI), Y2
+	VMOVUPS      (R8), Y3
+	VMOVUPS      (R10), Y4
+	VSQRTPD      Y3, Y3
+	VADDPD       Y0, Y3, Y3
+	VDIVPD       Y3, Y2, Y2
+	VMOVAPS      Y4, Y3
+	VFNMADD231PD Y1, Y2, Y3
+	VMOVUPS      Y3, (BX)
+	ADDQ         $+32, BX
+	LEAQ         (SI)(DI*1), SI
+	LEAQ         (R8)(R9*1), R8
+	LEAQ         (R10)(R11*1), R10
+	SUBQ         $+4, CX
+	JGE          l317
+
+l318:
+	ADDQ         $+4, CX
+	CMPQ         CX, $+0
+	JLE          l319
+	LEAQ         masks<>+0(SB), DI
+	NEGQ         CX
+	VMOVUPS      32(DI)(CX*8), Y2
+	VMASKMOVPD   (SI), Y2, Y3
+	VMASKMOVPD   (R8), Y2, Y4
+	VMASKMOVPD   (R10), Y2, Y5
+	VSQRTPD      Y4, Y4
+	VADDPD       Y0, Y4, Y0
+	VDIVPD       Y0, Y3, Y0
+	VMOVAPS      Y5, Y3
+	VFNMADD231PD Y1, Y0, Y3
+	VMASKMOVPD   Y3, Y2, (BX)
+
+l319:
+	NOP
+	JMP l134
+
+l314:
+	CMPQ         BX, $+51
 	JNE          l135
 	MOVWQZX      2(CX), BX
 	IMUL3Q       $+16, BX, BX
@@ -6199,10 +6435,10 @@ l302:
 	VMOVUPS      Y0, 96(BX)
 	JMP          l134
 
-l301:
-	CMPQ    BX, $+51
-	JGE     l308
-	CMPQ    BX, $+50
+l313:
+	CMPQ    BX, $+53
+	JGE     l320
+	CMPQ    BX, $+52
 	JNE     l135
 	MOVWQZX 4(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -6214,59 +6450,59 @@ l301:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l310
+	JL      l322
 
-l309:
+l321:
 	MOVQ         CX, DI
 	MOVQ         56(AX), R8
 	LEAQ         (CX)(R8*8), CX
 	VBROADCASTSD (BX), Y0
 	SUBQ         $+16, R8
-	JL           l312
+	JL           l324
 
-l311:
+l323:
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y0, 32(DI)
 	VMOVUPS Y0, 64(DI)
 	VMOVUPS Y0, 96(DI)
 	ADDQ    $+128, DI
 	SUBQ    $+16, R8
-	JGE     l311
+	JGE     l323
 
-l312:
+l324:
 	ADDQ $+16, R8
 	SUBQ $+4, R8
-	JL   l314
+	JL   l326
 
-l313:
+l325:
 	VMOVUPS Y0, (DI)
 	ADDQ    $+32, DI
 	SUBQ    $+4, R8
-	JGE     l313
+	JGE     l325
 
-l314:
+l326:
 	ADDQ       $+4, R8
 	CMPQ       R8, $+0
-	JLE        l315
+	JLE        l327
 	LEAQ       masks<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*8), Y1
 	VMASKMOVPD Y0, Y1, (DI)
 
-l315:
+l327:
 	NOP
 	ADDQ $+8, BX
 	SUBQ $+1, SI
-	JGE  l309
+	JGE  l321
 
-l310:
+l322:
 	ADDQ $+1, SI
 	JMP  l134
 
-l308:
-	CMPQ    BX, $+52
-	JGE     l316
-	CMPQ    BX, $+51
+l320:
+	CMPQ    BX, $+54
+	JGE     l328
+	CMPQ    BX, $+53
 	JNE     l135
 	MOVWQZX 4(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -6278,17 +6514,17 @@ l308:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l318
+	JL      l330
 
-l317:
+l329:
 	MOVQ CX, DI
 	MOVQ 56(AX), R8
 	LEAQ (CX)(R8*8), CX
 	MOVQ BX, R9
 	SUBQ $+16, R8
-	JL   l320
+	JL   l332
 
-l319:
+l331:
 	VMOVUPS (R9), Y0
 	VMOVUPS Y0, (DI)
 	VMOVUPS 32(R9), Y0
@@ -6300,42 +6536,42 @@ l319:
 	ADDQ    $+128, DI
 	ADDQ    $+128, R9
 	SUBQ    $+16, R8
-	JGE     l319
+	JGE     l331
 
-l320:
+l332:
 	ADDQ $+16, R8
 	SUBQ $+4, R8
-	JL   l322
+	JL   l334
 
-l321:
+l333:
 	VMOVUPS (R9), Y0
 	VMOVUPS Y0, (DI)
 	ADDQ    $+32, DI
 	ADDQ    $+32, R9
 	SUBQ    $+4, R8
-	JGE     l321
+	JGE     l333
 
-l322:
+l334:
 	ADDQ       $+4, R8
 	CMPQ       R8, $+0
-	JLE        l323
+	JLE        l335
 	LEAQ       masks<>+0(SB), R10
 	NEGQ       R8
 	VMOVUPS    32(R10)(R8*8), Y0
 	VMASKMOVPD (R9), Y0, Y1
 	VMASKMOVPD Y1, Y0, (DI)
 
-l323:
+l335:
 	NOP
 	SUBQ $+1, SI
-	JGE  l317
+	JGE  l329
 
-l318:
+l330:
 	ADDQ $+1, SI
 	JMP  l134
 
-l316:
-	CMPQ    BX, $+52
+l328:
+	CMPQ    BX, $+54
 	JNE     l135
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -6347,9 +6583,9 @@ l316:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l325
+	JL      l337
 
-l324:
+l336:
 	MOVQ         CX, DI
 	MOVQ         56(AX), R8
 	LEAQ         (CX)(R8*8), CX
@@ -6358,9 +6594,9 @@ l324:
 	VBROADCASTSD constants<>+0(SB), Y2
 	VBROADCASTSD constants<>+0(SB), Y3
 	SUBQ         $+16, R8
-	JL           l327
+	JL           l339
 
-l326:
+l338:
 	VMOVUPS (DI), Y4
 	VADDPD  Y4, Y0, Y0
 	VMOVAPS Y0, Y0
@@ -6375,25 +6611,25 @@ l326:
 	VMOVAPS Y3, Y3
 	ADDQ    $+128, DI
 	SUBQ    $+16, R8
-	JGE     l326
+	JGE     l338
 
-l327:
+l339:
 	ADDQ $+16, R8
 	SUBQ $+4, R8
-	JL   l329
+	JL   l341
 
-l328:
+l340:
 	VMOVUPS (DI), Y4
 	VADDPD  Y4, Y0, Y0
 	VMOVAPS Y0, Y0
 	ADDQ    $+32, DI
 	SUBQ    $+4, R8
-	JGE     l328
+	JGE     l340
 
-l329:
+l341:
 	ADDQ       $+4, R8
 	CMPQ       R8, $+0
-	JLE        l330
+	JLE        l342
 	LEAQ       masks<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*8), Y4
@@ -6401,7 +6637,7 @@ l329:
 	VADDPD     Y4, Y0, Y0
 	VMOVAPS    Y0, Y0
 
-l330:
+l342:
 	NOP
 	VADDPD       Y1, Y0, Y0
 	VADDPD       Y3, Y2, Y1
@@ -6415,18 +6651,18 @@ l330:
 	VMOVSD       X0, (BX)
 	ADDQ         $+8, BX
 	SUBQ         $+1, SI
-	JGE          l324
+	JGE          l336
 
-l325:
+l337:
 	ADDQ $+1, SI
 	JMP  l134
 
-l300:
+l312:
+	CMPQ    BX, $+58
+	JGE     l343
 	CMPQ    BX, $+56
-	JGE     l331
-	CMPQ    BX, $+54
-	JGE     l332
-	CMPQ    BX, $+53
+	JGE     l344
+	CMPQ    BX, $+55
 	JNE     l135
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -6439,63 +6675,63 @@ l300:
 	MOVQ    56(AX), SI
 	MOVQ    SI, DI
 	SUBQ    $+4, DI
-	JL      l334
+	JL      l346
 
-l333:
+l345:
 	VMOVUPS (BX), Y0
 	MOVQ    CX, R8
 	MOVQ    48(AX), R9
 	SUBQ    $+1, R9
-	JL      l336
+	JL      l348
 
-l335:
+l347:
 	VMOVUPS (R8), Y1
 	VADDPD  Y1, Y0, Y0
 	VMOVAPS Y0, Y0
 	LEAQ    (R8)(SI*8), R8
 	SUBQ    $+1, R9
-	JGE     l335
+	JGE     l347
 
-l336:
+l348:
 	ADDQ    $+1, R9
 	VMOVUPS Y0, (BX)
 	ADDQ    $+32, BX
 	ADDQ    $+32, CX
 	SUBQ    $+4, DI
-	JGE     l333
+	JGE     l345
 
-l334:
+l346:
 	ADDQ       $+4, DI
 	CMPQ       DI, $+0
-	JLE        l337
+	JLE        l349
 	LEAQ       masks<>+0(SB), R8
 	NEGQ       DI
 	VMOVUPS    32(R8)(DI*8), Y0
 	VMASKMOVPD (BX), Y0, Y1
 	MOVQ       48(AX), DI
 	SUBQ       $+1, DI
-	JL         l339
+	JL         l351
 
-l338:
+l350:
 	VMASKMOVPD (CX), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	VMOVAPS    Y1, Y1
 	LEAQ       (CX)(SI*8), CX
 	SUBQ       $+1, DI
-	JGE        l338
+	JGE        l350
 
-l339:
+l351:
 	ADDQ       $+1, DI
 	VMASKMOVPD Y1, Y0, (BX)
 
-l337:
+l349:
 	NOP
 	JMP l134
 
-l332:
-	CMPQ    BX, $+55
-	JGE     l340
-	CMPQ    BX, $+54
+l344:
+	CMPQ    BX, $+57
+	JGE     l352
+	CMPQ    BX, $+56
 	JNE     l135
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -6507,9 +6743,9 @@ l332:
 	MOVQ    (CX), CX
 	MOVQ    $+1, SI
 	SUBQ    $+1, SI
-	JL      l342
+	JL      l354
 
-l341:
+l353:
 	MOVQ         CX, DI
 	MOVQ         8(SP), R8
 	LEAQ         (CX)(R8*8), CX
@@ -6518,9 +6754,9 @@ l341:
 	VBROADCASTSD constants<>+0(SB), Y2
 	VBROADCASTSD constants<>+0(SB), Y3
 	SUBQ         $+16, R8
-	JL           l344
+	JL           l356
 
-l343:
+l355:
 	VMOVUPS (DI), Y4
 	VADDPD  Y4, Y0, Y0
 	VMOVAPS Y0, Y0
@@ -6535,25 +6771,25 @@ l343:
 	VMOVAPS Y3, Y3
 	ADDQ    $+128, DI
 	SUBQ    $+16, R8
-	JGE     l343
+	JGE     l355
 
-l344:
+l356:
 	ADDQ $+16, R8
 	SUBQ $+4, R8
-	JL   l346
+	JL   l358
 
-l345:
+l357:
 	VMOVUPS (DI), Y4
 	VADDPD  Y4, Y0, Y0
 	VMOVAPS Y0, Y0
 	ADDQ    $+32, DI
 	SUBQ    $+4, R8
-	JGE     l345
+	JGE     l357
 
-l346:
+l358:
 	ADDQ       $+4, R8
 	CMPQ       R8, $+0
-	JLE        l347
+	JLE        l359
 	LEAQ       masks<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*8), Y4
@@ -6561,7 +6797,7 @@ l346:
 	VADDPD     Y4, Y0, Y0
 	VMOVAPS    Y0, Y0
 
-l347:
+l359:
 	NOP
 	VADDPD       Y1, Y0, Y0
 	VADDPD       Y3, Y2, Y1
@@ -6575,14 +6811,14 @@ l347:
 	VMOVSD       X0, (BX)
 	ADDQ         $+8, BX
 	SUBQ         $+1, SI
-	JGE          l341
+	JGE          l353
 
-l342:
+l354:
 	ADDQ $+1, SI
 	JMP  l134
 
-l340:
-	CMPQ    BX, $+55
+l352:
+	CMPQ    BX, $+57
 	JNE     l135
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -6594,9 +6830,9 @@ l340:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l349
+	JL      l361
 
-l348:
+l360:
 	MOVQ         CX, DI
 	MOVQ         56(AX), R8
 	LEAQ         (CX)(R8*8), CX
@@ -6605,9 +6841,9 @@ l348:
 	VBROADCASTSD constants<>+328(SB), Y2
 	VBROADCASTSD constants<>+328(SB), Y3
 	SUBQ         $+16, R8
-	JL           l351
+	JL           l363
 
-l350:
+l362:
 	VMOVUPS   (DI), Y4
 	VCMPPD    $0x03, Y0, Y0, Y5
 	VMAXPD    Y4, Y0, Y4
@@ -6630,14 +6866,14 @@ l350:
 	VMOVAPS   Y3, Y3
 	ADDQ      $+128, DI
 	SUBQ      $+16, R8
-	JGE       l350
+	JGE       l362
 
-l351:
+l363:
 	ADDQ $+16, R8
 	SUBQ $+4, R8
-	JL   l353
+	JL   l365
 
-l352:
+l364:
 	VMOVUPS   (DI), Y4
 	VCMPPD    $0x03, Y0, Y0, Y5
 	VMAXPD    Y4, Y0, Y4
@@ -6645,12 +6881,12 @@ l352:
 	VMOVAPS   Y0, Y0
 	ADDQ      $+32, DI
 	SUBQ      $+4, R8
-	JGE       l352
+	JGE       l364
 
-l353:
+l365:
 	ADDQ         $+4, R8
 	CMPQ         R8, $+0
-	JLE          l354
+	JLE          l366
 	LEAQ         masks<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*8), Y4
@@ -6662,7 +6898,7 @@ l353:
 	VBLENDVPD    Y5, Y0, Y4, Y0
 	VMOVAPS      Y0, Y0
 
-l354:
+l366:
 	NOP
 	VCMPPD       $0x03, Y0, Y0, Y4
 	VMAXPD       Y1, Y0, Y1
@@ -6688,16 +6924,16 @@ l354:
 	VMOVSD       X0, (BX)
 	ADDQ         $+8, BX
 	SUBQ         $+1, SI
-	JGE          l348
+	JGE          l360
 
-l349:
+l361:
 	ADDQ $+1, SI
 	JMP  l134
 
-l331:
-	CMPQ    BX, $+57
-	JGE     l355
-	CMPQ    BX, $+56
+l343:
+	CMPQ    BX, $+59
+	JGE     l367
+	CMPQ    BX, $+58
 	JNE     l135
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -6710,16 +6946,16 @@ l331:
 	MOVQ    56(AX), SI
 	MOVQ    SI, DI
 	SUBQ    $+4, DI
-	JL      l357
+	JL      l369
 
-l356:
+l368:
 	VMOVUPS (BX), Y0
 	MOVQ    CX, R8
 	MOVQ    48(AX), R9
 	SUBQ    $+1, R9
-	JL      l359
+	JL      l371
 
-l358:
+l370:
 	VMOVUPS   (R8), Y1
 	VCMPPD    $0x03, Y0, Y0, Y2
 	VMAXPD    Y1, Y0, Y1
@@ -6727,29 +6963,29 @@ l358:
 	VMOVAPS   Y0, Y0
 	LEAQ      (R8)(SI*8), R8
 	SUBQ      $+1, R9
-	JGE       l358
+	JGE       l370
 
-l359:
+l371:
 	ADDQ    $+1, R9
 	VMOVUPS Y0, (BX)
 	ADDQ    $+32, BX
 	ADDQ    $+32, CX
 	SUBQ    $+4, DI
-	JGE     l356
+	JGE     l368
 
-l357:
+l369:
 	ADDQ       $+4, DI
 	CMPQ       DI, $+0
-	JLE        l360
+	JLE        l372
 	LEAQ       masks<>+0(SB), R8
 	NEGQ       DI
 	VMOVUPS    32(R8)(DI*8), Y0
 	VMASKMOVPD (BX), Y0, Y1
 	MOVQ       48(AX), DI
 	SUBQ       $+1, DI
-	JL         l362
+	JL         l374
 
-l361:
+l373:
 	VMASKMOVPD (CX), Y0, Y2
 	VCMPPD     $0x03, Y1, Y1, Y3
 	VMAXPD     Y2, Y1, Y2
@@ -6757,20 +6993,20 @@ l361:
 	VMOVAPS    Y1, Y1
 	LEAQ       (CX)(SI*8), CX
 	SUBQ       $+1, DI
-	JGE        l361
+	JGE        l373
 
-l362:
+l374:
 	ADDQ       $+1, DI
 	VMASKMOVPD Y1, Y0, (BX)
 
-l360:
+l372:
 	NOP
 	JMP l134
 
-l355:
-	CMPQ    BX, $+58
-	JGE     l363
-	CMPQ    BX, $+57
+l367:
+	CMPQ    BX, $+60
+	JGE     l375
+	CMPQ    BX, $+59
 	JNE     l135
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -6782,9 +7018,9 @@ l355:
 	MOVQ    (CX), CX
 	MOVQ    $+1, SI
 	SUBQ    $+1, SI
-	JL      l365
+	JL      l377
 
-l364:
+l376:
 	MOVQ         CX, DI
 	MOVQ         8(SP), R8
 	LEAQ         (CX)(R8*8), CX
@@ -6793,9 +7029,9 @@ l364:
 	VBROADCASTSD constants<>+328(SB), Y2
 	VBROADCASTSD constants<>+328(SB), Y3
 	SUBQ         $+16, R8
-	JL           l367
+	JL           l379
 
-l366:
+l378:
 	VMOVUPS   (DI), Y4
 	VCMPPD    $0x03, Y0, Y0, Y5
 	VMAXPD    Y4, Y0, Y4
@@ -6818,14 +7054,14 @@ l366:
 	VMOVAPS   Y3, Y3
 	ADDQ      $+128, DI
 	SUBQ      $+16, R8
-	JGE       l366
+	JGE       l378
 
-l367:
+l379:
 	ADDQ $+16, R8
 	SUBQ $+4, R8
-	JL   l369
+	JL   l381
 
-l368:
+l380:
 	VMOVUPS   (DI), Y4
 	VCMPPD    $0x03, Y0, Y0, Y5
 	VMAXPD    Y4, Y0, Y4
@@ -6833,12 +7069,12 @@ l368:
 	VMOVAPS   Y0, Y0
 	ADDQ      $+32, DI
 	SUBQ      $+4, R8
-	JGE       l368
+	JGE       l380
 
-l369:
+l381:
 	ADDQ         $+4, R8
 	CMPQ         R8, $+0
-	JLE          l370
+	JLE          l382
 	LEAQ         masks<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*8), Y4
@@ -6850,7 +7086,7 @@ l369:
 	VBLENDVPD    Y5, Y0, Y4, Y0
 	VMOVAPS      Y0, Y0
 
-l370:
+l382:
 	NOP
 	VCMPPD       $0x03, Y0, Y0, Y4
 	VMAXPD       Y1, Y0, Y1
@@ -6876,14 +7112,14 @@ l370:
 	VMOVSD       X0, (BX)
 	ADDQ         $+8, BX
 	SUBQ         $+1, SI
-	JGE          l364
+	JGE          l376
 
-l365:
+l377:
 	ADDQ $+1, SI
 	JMP  l134
 
-l363:
-	CMPQ         BX, $+58
+l375:
+	CMPQ         BX, $+60
 	JNE          l135
 	MOVWQZX      4(CX), BX
 	IMUL3Q       $+16, BX, BX
@@ -6903,9 +7139,9 @@ l363:
 	VMOVAPS      Y3, Y3
 	MOVQ         8(SP), SI
 	SUBQ         $+8, SI
-	JL           l372
+	JL           l384
 
-l371:
+l383:
 	VMOVUPS      (BX), Y7
 	VBROADCASTSD constants<>+24(SB), Y8
 	VANDNPD      Y7, Y8, Y7
@@ -6926,14 +7162,14 @@ l371:
 	VADDPD       Y7, Y3, Y3
 	ADDQ         $+64, BX
 	SUBQ         $+8, SI
-	JGE          l371
+	JGE          l383
 
-l372:
+l384:
 	ADDQ $+8, SI
 	SUBQ $+4, SI
-	JL   l374
+	JL   l386
 
-l373:
+l385:
 	VMOVUPS      (BX), Y7
 	VBROADCASTSD constants<>+24(SB), Y8
 	VANDNPD      Y7, Y8, Y7
@@ -6945,12 +7181,12 @@ l373:
 	VADDPD       Y7, Y6, Y6
 	ADDQ         $+32, BX
 	SUBQ         $+4, SI
-	JGE          l373
+	JGE          l385
 
-l374:
+l386:
 	ADDQ         $+4, SI
 	CMPQ         SI, $+0
-	JLE          l375
+	JLE          l387
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
 	VMOVUPS      32(DI)(SI*8), Y7
@@ -6964,7 +7200,7 @@ l374:
 	VBLENDVPD    Y0, Y2, Y1, Y0
 	VADDPD       Y0, Y6, Y6
 
-l375:
+l387:
 	NOP
 	MOVWQZX      2(CX), CX
 	IMUL3Q       $+16, CX, CX

@@ -6514,10 +6514,10 @@ l254:
 	INCQ    DX
 	CMPQ    DX, 8(AX)
 	JGE     l255
-	IMUL3Q  $+12, DX, CX
+	IMUL3Q  $+14, DX, CX
 	ADDQ    (AX), CX
 	MOVBQZX (CX), BX
-	CMPQ    BX, $+37
+	CMPQ    BX, $+38
 	JGE     l256
 	CMPQ    BX, $+27
 	JGE     l257
@@ -7806,7 +7806,7 @@ l342:
 	JMP l254
 
 l317:
-	CMPQ    BX, $+34
+	CMPQ    BX, $+35
 	JGE     l343
 	CMPQ    BX, $+33
 	JGE     l344
@@ -7982,6 +7982,8 @@ l347:
 	JMP l254
 
 l344:
+	CMPQ    BX, $+34
+	JGE     l348
 	CMPQ    BX, $+33
 	JNE     l255
 	MOVWQZX 2(CX), BX
@@ -7996,9 +7998,9 @@ l344:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+16, DI
-	JL      l349
+	JL      l350
 
-l348:
+l349:
 	VMOVUPS      (CX), Z0
 	VBROADCASTSS constants<>+144(SB), Z1
 	VPADDD       Z1, Z0, Z1
@@ -8048,12 +8050,12 @@ l348:
 	ADDQ         $+64, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+16, DI
-	JGE          l348
+	JGE          l349
 
-l349:
+l350:
 	ADDQ         $+16, DI
 	CMPQ         DI, $+0
-	JLE          l350
+	JLE          l351
 	MOVQ         DI, SI
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
@@ -8105,13 +8107,11 @@ l349:
 	VMOVAPS      Z0, K2, Z1
 	VMOVUPS      Z1, K1, (BX)
 
-l350:
+l351:
 	NOP
 	JMP l254
 
-l343:
-	CMPQ    BX, $+35
-	JGE     l351
+l348:
 	CMPQ    BX, $+34
 	JNE     l255
 	MOVWQZX 2(CX), BX
@@ -8261,7 +8261,7 @@ l354:
 	NOP
 	JMP l254
 
-l351:
+l343:
 	CMPQ    BX, $+36
 	JGE     l355
 	CMPQ    BX, $+35
@@ -8438,6 +8438,8 @@ l361:
 	JMP l254
 
 l355:
+	CMPQ    BX, $+37
+	JGE     l362
 	CMPQ    BX, $+36
 	JNE     l255
 	MOVWQZX 4(CX), BX
@@ -8448,9 +8450,9 @@ l355:
 	MOVQ    (BX), BX
 	MOVQ    8(SP), DI
 	SUBQ    $+16, DI
-	JL      l363
+	JL      l364
 
-l362:
+l363:
 	VBROADCASTSS constants<>+248(SB), Z0
 	VMOVUPS      (BX), Z1
 	VBROADCASTSS constants<>+24(SB), Z2
@@ -8460,12 +8462,12 @@ l362:
 	JNE          l255
 	LEAQ         (BX)(SI*1), BX
 	SUBQ         $+16, DI
-	JGE          l362
+	JGE          l363
 
-l363:
+l364:
 	ADDQ         $+16, DI
 	CMPQ         DI, $+0
-	JLE          l364
+	JLE          l365
 	MOVQ         DI, SI
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
@@ -8478,7 +8480,7 @@ l363:
 	KORTESTW     K1, K1
 	JNE          l255
 
-l364:
+l365:
 	NOP
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -8492,9 +8494,9 @@ l364:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+16, DI
-	JL      l366
+	JL      l367
 
-l365:
+l366:
 	VMOVUPS      (CX), Z0
 	VBROADCASTSS constants<>+256(SB), Z1
 	VMULPS       Z1, Z0, Z1
@@ -8547,12 +8549,12 @@ l365:
 	ADDQ         $+64, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+16, DI
-	JGE          l365
+	JGE          l366
 
-l366:
+l367:
 	ADDQ         $+16, DI
 	CMPQ         DI, $+0
-	JLE          l367
+	JLE          l368
 	MOVQ         DI, SI
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
@@ -8607,19 +8609,11 @@ l366:
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (BX)
 
-l367:
+l368:
 	NOP
 	JMP l254
 
-l256:
-	CMPQ    BX, $+48
-	JGE     l368
-	CMPQ    BX, $+43
-	JGE     l369
-	CMPQ    BX, $+39
-	JGE     l370
-	CMPQ    BX, $+38
-	JGE     l371
+l362:
 	CMPQ    BX, $+37
 	JNE     l255
 	MOVWQZX 2(CX), BX
@@ -8634,9 +8628,9 @@ l256:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+16, DI
-	JL      l373
+	JL      l370
 
-l372:
+l369:
 	VMOVUPS      (CX), Z0
 	VADDPS       Z0, Z0, Z1
 	VBROADCASTSS constants<>+24(SB), Z2
@@ -8685,12 +8679,12 @@ l372:
 	ADDQ         $+64, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+16, DI
-	JGE          l372
+	JGE          l369
 
-l373:
+l370:
 	ADDQ         $+16, DI
 	CMPQ         DI, $+0
-	JLE          l374
+	JLE          l371
 	MOVQ         DI, SI
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
@@ -8741,11 +8735,19 @@ l373:
 	VORPS        Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (BX)
 
-l374:
+l371:
 	NOP
 	JMP l254
 
-l371:
+l256:
+	CMPQ    BX, $+50
+	JGE     l372
+	CMPQ    BX, $+44
+	JGE     l373
+	CMPQ    BX, $+40
+	JGE     l374
+	CMPQ    BX, $+39
+	JGE     l375
 	CMPQ    BX, $+38
 	JNE     l255
 	MOVWQZX 2(CX), BX
@@ -8760,9 +8762,9 @@ l371:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+16, DI
-	JL      l376
+	JL      l377
 
-l375:
+l376:
 	VMOVUPS      (CX), Z0
 	VADDPS       Z0, Z0, Z0
 	VBROADCASTSS constants<>+24(SB), Z1
@@ -8805,12 +8807,12 @@ l375:
 	ADDQ         $+64, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+16, DI
-	JGE          l375
+	JGE          l376
 
-l376:
+l377:
 	ADDQ         $+16, DI
 	CMPQ         DI, $+0
-	JLE          l377
+	JLE          l378
 	MOVQ         DI, SI
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
@@ -8855,13 +8857,11 @@ l376:
 	VDIVPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (BX)
 
-l377:
+l378:
 	NOP
 	JMP l254
 
-l370:
-	CMPQ    BX, $+40
-	JGE     l378
+l375:
 	CMPQ    BX, $+39
 	JNE     l255
 	MOVWQZX 2(CX), BX
@@ -8977,7 +8977,7 @@ l381:
 	NOP
 	JMP l254
 
-l378:
+l374:
 	CMPQ    BX, $+42
 	JGE     l382
 	CMPQ    BX, $+40
@@ -9196,6 +9196,8 @@ l385:
 	JMP l254
 
 l382:
+	CMPQ    BX, $+43
+	JGE     l386
 	CMPQ    BX, $+42
 	JNE     l255
 	MOVWQZX 2(CX), BX
@@ -9222,9 +9224,9 @@ l382:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R11
 	SUBQ    $+64, R11
-	JL      l387
+	JL      l388
 
-l386:
+l387:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      (R8), Z1
 	VMOVUPS      (CX), Z2
@@ -9262,14 +9264,14 @@ l386:
 	LEAQ         (R8)(R9*4), R8
 	LEAQ         (CX)(R10*4), CX
 	SUBQ         $+64, R11
-	JGE          l386
-
-l387:
-	ADDQ $+64, R11
-	SUBQ $+16, R11
-	JL   l389
+	JGE          l387
 
 l388:
+	ADDQ $+64, R11
+	SUBQ $+16, R11
+	JL   l390
+
+l389:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      (R8), Z1
 	VMOVUPS      (CX), Z2
@@ -9283,12 +9285,12 @@ l388:
 	LEAQ         (R8)(R9*1), R8
 	LEAQ         (CX)(R10*1), CX
 	SUBQ         $+16, R11
-	JGE          l388
+	JGE          l389
 
-l389:
+l390:
 	ADDQ         $+16, R11
 	CMPQ         R11, $+0
-	JLE          l390
+	JLE          l391
 	MOVQ         R11, DI
 	MOVQ         $-1, R9
 	BZHIQ        DI, R9, R9
@@ -9302,15 +9304,11 @@ l389:
 	VMOVAPS      Z1, K2, Z0
 	VMOVUPS      Z0, K1, (BX)
 
-l390:
+l391:
 	NOP
 	JMP l254
 
-l369:
-	CMPQ    BX, $+45
-	JGE     l391
-	CMPQ    BX, $+44
-	JGE     l392
+l386:
 	CMPQ    BX, $+43
 	JNE     l255
 	MOVWQZX 2(CX), BX
@@ -9325,9 +9323,9 @@ l369:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+64, DI
-	JL      l394
+	JL      l393
 
-l393:
+l392:
 	VMOVUPS (CX), Z0
 	VMOVUPS Z0, (BX)
 	VMOVUPS 64(CX), Z0
@@ -9339,25 +9337,25 @@ l393:
 	ADDQ    $+256, BX
 	LEAQ    (CX)(SI*4), CX
 	SUBQ    $+64, DI
-	JGE     l393
+	JGE     l392
 
-l394:
+l393:
 	ADDQ $+64, DI
 	SUBQ $+16, DI
-	JL   l396
+	JL   l395
 
-l395:
+l394:
 	VMOVUPS (CX), Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    $+64, BX
 	LEAQ    (CX)(SI*1), CX
 	SUBQ    $+16, DI
-	JGE     l395
+	JGE     l394
 
-l396:
+l395:
 	ADDQ      $+16, DI
 	CMPQ      DI, $+0
-	JLE       l397
+	JLE       l396
 	MOVQ      DI, SI
 	MOVQ      $-1, DI
 	BZHIQ     SI, DI, DI
@@ -9365,11 +9363,15 @@ l396:
 	VMOVUPS.Z (CX), K1, Z0
 	VMOVUPS   Z0, K1, (BX)
 
-l397:
+l396:
 	NOP
 	JMP l254
 
-l392:
+l373:
+	CMPQ    BX, $+47
+	JGE     l397
+	CMPQ    BX, $+45
+	JGE     l398
 	CMPQ    BX, $+44
 	JNE     l255
 	MOVWQZX 2(CX), BX
@@ -9396,9 +9398,9 @@ l392:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R11
 	SUBQ    $+64, R11
-	JL      l399
+	JL      l400
 
-l398:
+l399:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (R8), Z1
 	VMOVUPS     (CX), Z2
@@ -9428,14 +9430,14 @@ l398:
 	LEAQ        (R8)(R9*4), R8
 	LEAQ        (CX)(R10*4), CX
 	SUBQ        $+64, R11
-	JGE         l398
-
-l399:
-	ADDQ $+64, R11
-	SUBQ $+16, R11
-	JL   l401
+	JGE         l399
 
 l400:
+	ADDQ $+64, R11
+	SUBQ $+16, R11
+	JL   l402
+
+l401:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (R8), Z1
 	VMOVUPS     (CX), Z2
@@ -9447,12 +9449,12 @@ l400:
 	LEAQ        (R8)(R9*1), R8
 	LEAQ        (CX)(R10*1), CX
 	SUBQ        $+16, R11
-	JGE         l400
+	JGE         l401
 
-l401:
+l402:
 	ADDQ        $+16, R11
 	CMPQ        R11, $+0
-	JLE         l402
+	JLE         l403
 	MOVQ        R11, DI
 	MOVQ        $-1, R9
 	BZHIQ       DI, R9, R9
@@ -9464,13 +9466,13 @@ l401:
 	VFMADD231PS Z0, Z1, Z2
 	VMOVUPS     Z2, K1, (BX)
 
-l402:
+l403:
 	NOP
 	JMP l254
 
-l391:
+l398:
 	CMPQ    BX, $+46
-	JGE     l403
+	JGE     l404
 	CMPQ    BX, $+45
 	JNE     l255
 	MOVWQZX 2(CX), BX
@@ -9497,9 +9499,9 @@ l391:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R11
 	SUBQ    $+64, R11
-	JL      l405
+	JL      l406
 
-l404:
+l405:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (R8), Z1
 	VMOVUPS     (CX), Z2
@@ -9529,14 +9531,14 @@ l404:
 	LEAQ        (R8)(R9*4), R8
 	LEAQ        (CX)(R10*4), CX
 	SUBQ        $+64, R11
-	JGE         l404
-
-l405:
-	ADDQ $+64, R11
-	SUBQ $+16, R11
-	JL   l407
+	JGE         l405
 
 l406:
+	ADDQ $+64, R11
+	SUBQ $+16, R11
+	JL   l408
+
+l407:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (R8), Z1
 	VMOVUPS     (CX), Z2
@@ -9548,12 +9550,12 @@ l406:
 	LEAQ        (R8)(R9*1), R8
 	LEAQ        (CX)(R10*1), CX
 	SUBQ        $+16, R11
-	JGE         l406
+	JGE         l407
 
-l407:
+l408:
 	ADDQ        $+16, R11
 	CMPQ        R11, $+0
-	JLE         l408
+	JLE         l409
 	MOVQ        R11, DI
 	MOVQ        $-1, R9
 	BZHIQ       DI, R9, R9
@@ -9565,13 +9567,11 @@ l407:
 	VFMSUB231PS Z0, Z1, Z2
 	VMOVUPS     Z2, K1, (BX)
 
-l408:
+l409:
 	NOP
 	JMP l254
 
-l403:
-	CMPQ    BX, $+47
-	JGE     l409
+l404:
 	CMPQ    BX, $+46
 	JNE     l255
 	MOVWQZX 2(CX), BX
@@ -9670,7 +9670,9 @@ l414:
 	NOP
 	JMP l254
 
-l409:
+l397:
+	CMPQ         BX, $+48
+	JGE          l415
 	CMPQ         BX, $+47
 	JNE          l255
 	MOVWQZX      2(CX), BX
@@ -9701,9 +9703,9 @@ l409:
 	VBROADCASTSS (CX), Z1
 	MOVQ         8(SP), CX
 	SUBQ         $+64, CX
-	JL           l416
+	JL           l417
 
-l415:
+l416:
 	VMOVUPS     (SI), Z2
 	VMOVUPS     (R8), Z3
 	VMULPS      Z1, Z3, Z3
@@ -9732,14 +9734,14 @@ l415:
 	LEAQ        (SI)(DI*4), SI
 	LEAQ        (R8)(R9*4), R8
 	SUBQ        $+64, CX
-	JGE         l415
-
-l416:
-	ADDQ $+64, CX
-	SUBQ $+16, CX
-	JL   l418
+	JGE         l416
 
 l417:
+	ADDQ $+64, CX
+	SUBQ $+16, CX
+	JL   l419
+
+l418:
 	VMOVUPS     (SI), Z2
 	VMOVUPS     (R8), Z3
 	VMULPS      Z1, Z3, Z3
@@ -9750,12 +9752,12 @@ l417:
 	LEAQ        (SI)(DI*1), SI
 	LEAQ        (R8)(R9*1), R8
 	SUBQ        $+16, CX
-	JGE         l417
+	JGE         l418
 
-l418:
+l419:
 	ADDQ        $+16, CX
 	CMPQ        CX, $+0
-	JLE         l419
+	JLE         l420
 	MOVQ        $-1, DI
 	BZHIQ       CX, DI, DI
 	KMOVW       DI, K1
@@ -9766,18 +9768,120 @@ l418:
 	VFMADD231PS Z2, Z0, Z1
 	VMOVUPS     Z1, K1, (BX)
 
-l419:
+l420:
 	NOP
 	JMP l254
 
-l368:
-	CMPQ         BX, $+53
-	JGE          l420
-	CMPQ         BX, $+50
-	JGE          l421
+l415:
 	CMPQ         BX, $+49
-	JGE          l422
+	JGE          l421
 	CMPQ         BX, $+48
+	JNE          l255
+	MOVWQZX      2(CX), BX
+	IMUL3Q       $+16, BX, BX
+	ADDQ         24(AX), BX
+	MOVQ         (BX), BX
+	MOVWQZX      4(CX), SI
+	IMUL3Q       $+16, SI, SI
+	ADDQ         24(AX), SI
+	MOVQ         8(SI), DI
+	ANDQ         $+64, DI
+	MOVQ         (SI), SI
+	MOVWQZX      6(CX), R8
+	IMUL3Q       $+16, R8, R8
+	ADDQ         24(AX), R8
+	MOVQ         8(R8), R9
+	ANDQ         $+64, R9
+	MOVQ         (R8), R8
+	MOVWQZX      8(CX), R10
+	IMUL3Q       $+16, R10, R10
+	ADDQ         24(AX), R10
+	MOVQ         (R10), R10
+	VBROADCASTSS (R10), Z0
+	MOVWQZX      10(CX), CX
+	IMUL3Q       $+16, CX, CX
+	ADDQ         24(AX), CX
+	MOVQ         (CX), CX
+	VBROADCASTSS (CX), Z1
+	MOVQ         8(SP), CX
+	SUBQ         $+64, CX
+	JL           l423
+
+l422:
+	VMOVUPS     (SI), Z2
+	VMOVUPS     (R8), Z3
+	VMULPS      Z3, Z3, Z3
+	VMULPS      Z1, Z3, Z3
+	VMOVAPS     Z3, Z3
+	VFMADD231PS Z2, Z0, Z3
+	VMOVUPS     Z3, (BX)
+	VMOVUPS     64(SI), Z2
+	VMOVUPS     64(R8), Z3
+	VMULPS      Z3, Z3, Z3
+	VMULPS      Z1, Z3, Z3
+	VMOVAPS     Z3, Z3
+	VFMADD231PS Z2, Z0, Z3
+	VMOVUPS     Z3, 64(BX)
+	VMOVUPS     128(SI), Z2
+	VMOVUPS     128(R8), Z3
+	VMULPS      Z3, Z3, Z3
+	VMULPS      Z1, Z3, Z3
+	VMOVAPS     Z3, Z3
+	VFMADD231PS Z2, Z0, Z3
+	VMOVUPS     Z3, 128(BX)
+	VMOVUPS     192(SI), Z2
+	VMOVUPS     192(R8), Z3
+	VMULPS      Z3, Z3, Z3
+	VMULPS      Z1, Z3, Z3
+	VMOVAPS     Z3, Z3
+	VFMADD231PS Z2, Z0, Z3
+	VMOVUPS     Z3, 192(BX)
+	ADDQ        $+256, BX
+	LEAQ        (SI)(DI*4), SI
+	LEAQ        (R8)(R9*4), R8
+	SUBQ        $+64, CX
+	JGE         l422
+
+l423:
+	ADDQ $+64, CX
+	SUBQ $+16, CX
+	JL   l425
+
+l424:
+	VMOVUPS     (SI), Z2
+	VMOVUPS     (R8), Z3
+	VMULPS      Z3, Z3, Z3
+	VMULPS      Z1, Z3, Z3
+	VMOVAPS     Z3, Z3
+	VFMADD231PS Z2, Z0, Z3
+	VMOVUPS     Z3, (BX)
+	ADDQ        $+64, BX
+	LEAQ        (SI)(DI*1), SI
+	LEAQ        (R8)(R9*1), R8
+	SUBQ        $+16, CX
+	JGE         l424
+
+l425:
+	ADDQ        $+16, CX
+	CMPQ        CX, $+0
+	JLE         l426
+	MOVQ        $-1, DI
+	BZHIQ       CX, DI, DI
+	KMOVW       DI, K1
+	VMOVUPS.Z   (SI), K1, Z2
+	VMOVUPS.Z   (R8), K1, Z3
+	VMULPS      Z3, Z3, Z3
+	VMULPS      Z1, Z3, Z1
+	VMOVAPS     Z1, Z1
+	VFMADD231PS Z2, Z0, Z1
+	VMOVUPS     Z1, K1, (BX)
+
+l426:
+	NOP
+	JMP l254
+
+l421:
+	CMPQ         BX, $+49
 	JNE          l255
 	MOVWQZX      2(CX), BX
 	IMUL3Q       $+16, BX, BX
@@ -9802,9 +9906,9 @@ l368:
 	VBROADCASTSS (CX), Z0
 	MOVQ         8(SP), CX
 	SUBQ         $+64, CX
-	JL           l424
+	JL           l428
 
-l423:
+l427:
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
 	VSQRTPS Z2, Z2
@@ -9833,14 +9937,14 @@ l423:
 	LEAQ    (SI)(DI*4), SI
 	LEAQ    (R8)(R9*4), R8
 	SUBQ    $+64, CX
-	JGE     l423
+	JGE     l427
 
-l424:
+l428:
 	ADDQ $+64, CX
 	SUBQ $+16, CX
-	JL   l426
+	JL   l430
 
-l425:
+l429:
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
 	VSQRTPS Z2, Z2
@@ -9851,12 +9955,12 @@ l425:
 	LEAQ    (SI)(DI*1), SI
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $+16, CX
-	JGE     l425
+	JGE     l429
 
-l426:
+l430:
 	ADDQ      $+16, CX
 	CMPQ      CX, $+0
-	JLE       l427
+	JLE       l431
 	MOVQ      $-1, DI
 	BZHIQ     CX, DI, DI
 	KMOVW     DI, K1
@@ -9867,12 +9971,144 @@ l426:
 	VDIVPS    Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (BX)
 
-l427:
+l431:
 	NOP
 	JMP l254
 
-l422:
-	CMPQ         BX, $+49
+l372:
+	CMPQ         BX, $+55
+	JGE          l432
+	CMPQ         BX, $+52
+	JGE          l433
+	CMPQ         BX, $+51
+	JGE          l434
+	CMPQ         BX, $+50
+	JNE          l255
+	MOVWQZX      2(CX), BX
+	IMUL3Q       $+16, BX, BX
+	ADDQ         24(AX), BX
+	MOVQ         (BX), BX
+	MOVWQZX      4(CX), SI
+	IMUL3Q       $+16, SI, SI
+	ADDQ         24(AX), SI
+	MOVQ         8(SI), DI
+	ANDQ         $+64, DI
+	MOVQ         (SI), SI
+	MOVWQZX      6(CX), R8
+	IMUL3Q       $+16, R8, R8
+	ADDQ         24(AX), R8
+	MOVQ         8(R8), R9
+	ANDQ         $+64, R9
+	MOVQ         (R8), R8
+	MOVWQZX      8(CX), R10
+	IMUL3Q       $+16, R10, R10
+	ADDQ         24(AX), R10
+	MOVQ         8(R10), R11
+	ANDQ         $+64, R11
+	MOVQ         (R10), R10
+	MOVWQZX      10(CX), R12
+	IMUL3Q       $+16, R12, R12
+	ADDQ         24(AX), R12
+	MOVQ         (R12), R12
+	VBROADCASTSS (R12), Z0
+	MOVWQZX      12(CX), CX
+	IMUL3Q       $+16, CX, CX
+	ADDQ         24(AX), CX
+	MOVQ         (CX), CX
+	VBROADCASTSS (CX), Z1
+	MOVQ         8(SP), CX
+	SUBQ         $+64, CX
+	JL           l436
+
+l435:
+	VMOVUPS      (SI), Z2
+	VMOVUPS      (R8), Z3
+	VMOVUPS      (R10), Z4
+	VSQRTPS      Z3, Z3
+	VADDPS       Z0, Z3, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMOVAPS      Z4, Z3
+	VFNMADD231PS Z1, Z2, Z3
+	VMOVUPS      Z3, (BX)
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(R8), Z3
+	VMOVUPS      64(R10), Z4
+	VSQRTPS      Z3, Z3
+	VADDPS       Z0, Z3, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMOVAPS      Z4, Z3
+	VFNMADD231PS Z1, Z2, Z3
+	VMOVUPS      Z3, 64(BX)
+	VMOVUPS      128(SI), Z2
+	VMOVUPS      128(R8), Z3
+	VMOVUPS      128(R10), Z4
+	VSQRTPS      Z3, Z3
+	VADDPS       Z0, Z3, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMOVAPS      Z4, Z3
+	VFNMADD231PS Z1, Z2, Z3
+	VMOVUPS      Z3, 128(BX)
+	VMOVUPS      192(SI), Z2
+	VMOVUPS      192(R8), Z3
+	VMOVUPS      192(R10), Z4
+	VSQRTPS      Z3, Z3
+	VADDPS       Z0, Z3, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMOVAPS      Z4, Z3
+	VFNMADD231PS Z1, Z2, Z3
+	VMOVUPS      Z3, 192(BX)
+	ADDQ         $+256, BX
+	LEAQ         (SI)(DI*4), SI
+	LEAQ         (R8)(R9*4), R8
+	LEAQ         (R10)(R11*4), R10
+	SUBQ         $+64, CX
+	JGE          l435
+
+l436:
+	ADDQ $+64, CX
+	SUBQ $+16, CX
+	JL   l438
+
+l437:
+	VMOVUPS      (SI), Z2
+	VMOVUPS      (R8), Z3
+	VMOVUPS      (R10), Z4
+	VSQRTPS      Z3, Z3
+	VADDPS       Z0, Z3, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMOVAPS      Z4, Z3
+	VFNMADD231PS Z1, Z2, Z3
+	VMOVUPS      Z3, (BX)
+	ADDQ         $+64, BX
+	LEAQ         (SI)(DI*1), SI
+	LEAQ         (R8)(R9*1), R8
+	LEAQ         (R10)(R11*1), R10
+	SUBQ         $+16, CX
+	JGE          l437
+
+l438:
+	ADDQ         $+16, CX
+	CMPQ         CX, $+0
+	JLE          l439
+	MOVQ         $-1, DI
+	BZHIQ        CX, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS.Z    (SI), K1, Z2
+	VMOVUPS.Z    (R8), K1, Z3
+	VMOVUPS.Z    (R10), K1, Z4
+	VSQRTPS      Z3, Z3
+	VADDPS       Z0, Z3, Z0
+	VDIVPS       Z0, Z2, Z0
+	VMOVAPS      Z4, Z2
+	VFNMADD231PS Z1, Z0, Z2
+	VMOVUPS      Z2, K1, (BX)
+
+l439:
+	NOP
+	JMP l254
+
+l434:
+	CMPQ         BX, $+51
 	JNE          l255
 	MOVWQZX      2(CX), BX
 	IMUL3Q       $+16, BX, BX
@@ -9889,10 +10125,10 @@ l422:
 	VMOVUPS      Z0, 192(BX)
 	JMP          l254
 
-l421:
-	CMPQ    BX, $+51
-	JGE     l428
-	CMPQ    BX, $+50
+l433:
+	CMPQ    BX, $+53
+	JGE     l440
+	CMPQ    BX, $+52
 	JNE     l255
 	MOVWQZX 4(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -9904,59 +10140,59 @@ l421:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l430
+	JL      l442
 
-l429:
+l441:
 	MOVQ         CX, DI
 	MOVQ         56(AX), R8
 	LEAQ         (CX)(R8*4), CX
 	VBROADCASTSS (BX), Z0
 	SUBQ         $+64, R8
-	JL           l432
+	JL           l444
 
-l431:
+l443:
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z0, 64(DI)
 	VMOVUPS Z0, 128(DI)
 	VMOVUPS Z0, 192(DI)
 	ADDQ    $+256, DI
 	SUBQ    $+64, R8
-	JGE     l431
+	JGE     l443
 
-l432:
+l444:
 	ADDQ $+64, R8
 	SUBQ $+16, R8
-	JL   l434
+	JL   l446
 
-l433:
+l445:
 	VMOVUPS Z0, (DI)
 	ADDQ    $+64, DI
 	SUBQ    $+16, R8
-	JGE     l433
+	JGE     l445
 
-l434:
+l446:
 	ADDQ    $+16, R8
 	CMPQ    R8, $+0
-	JLE     l435
+	JLE     l447
 	MOVQ    $-1, R9
 	BZHIQ   R8, R9, R9
 	KMOVW   R9, K1
 	VMOVUPS Z0, K1, (DI)
 
-l435:
+l447:
 	NOP
 	ADDQ $+4, BX
 	SUBQ $+1, SI
-	JGE  l429
+	JGE  l441
 
-l430:
+l442:
 	ADDQ $+1, SI
 	JMP  l254
 
-l428:
-	CMPQ    BX, $+52
-	JGE     l436
-	CMPQ    BX, $+51
+l440:
+	CMPQ    BX, $+54
+	JGE     l448
+	CMPQ    BX, $+53
 	JNE     l255
 	MOVWQZX 4(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -9968,17 +10204,17 @@ l428:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l438
+	JL      l450
 
-l437:
+l449:
 	MOVQ CX, DI
 	MOVQ 56(AX), R8
 	LEAQ (CX)(R8*4), CX
 	MOVQ BX, R9
 	SUBQ $+64, R8
-	JL   l440
+	JL   l452
 
-l439:
+l451:
 	VMOVUPS (R9), Z0
 	VMOVUPS Z0, (DI)
 	VMOVUPS 64(R9), Z0
@@ -9990,42 +10226,42 @@ l439:
 	ADDQ    $+256, DI
 	ADDQ    $+256, R9
 	SUBQ    $+64, R8
-	JGE     l439
+	JGE     l451
 
-l440:
+l452:
 	ADDQ $+64, R8
 	SUBQ $+16, R8
-	JL   l442
+	JL   l454
 
-l441:
+l453:
 	VMOVUPS (R9), Z0
 	VMOVUPS Z0, (DI)
 	ADDQ    $+64, DI
 	ADDQ    $+64, R9
 	SUBQ    $+16, R8
-	JGE     l441
+	JGE     l453
 
-l442:
+l454:
 	ADDQ      $+16, R8
 	CMPQ      R8, $+0
-	JLE       l443
+	JLE       l455
 	MOVQ      $-1, R10
 	BZHIQ     R8, R10, R10
 	KMOVW     R10, K1
 	VMOVUPS.Z (R9), K1, Z0
 	VMOVUPS   Z0, K1, (DI)
 
-l443:
+l455:
 	NOP
 	SUBQ $+1, SI
-	JGE  l437
+	JGE  l449
 
-l438:
+l450:
 	ADDQ $+1, SI
 	JMP  l254
 
-l436:
-	CMPQ    BX, $+52
+l448:
+	CMPQ    BX, $+54
 	JNE     l255
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -10037,9 +10273,9 @@ l436:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l445
+	JL      l457
 
-l444:
+l456:
 	MOVQ         CX, DI
 	MOVQ         56(AX), R8
 	LEAQ         (CX)(R8*4), CX
@@ -10048,9 +10284,9 @@ l444:
 	VBROADCASTSS constants<>+0(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	SUBQ         $+64, R8
-	JL           l447
+	JL           l459
 
-l446:
+l458:
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z0, Z0
 	VMOVAPS Z0, Z0
@@ -10065,25 +10301,25 @@ l446:
 	VMOVAPS Z3, Z3
 	ADDQ    $+256, DI
 	SUBQ    $+64, R8
-	JGE     l446
+	JGE     l458
 
-l447:
+l459:
 	ADDQ $+64, R8
 	SUBQ $+16, R8
-	JL   l449
+	JL   l461
 
-l448:
+l460:
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z0, Z0
 	VMOVAPS Z0, Z0
 	ADDQ    $+64, DI
 	SUBQ    $+16, R8
-	JGE     l448
+	JGE     l460
 
-l449:
+l461:
 	ADDQ      $+16, R8
 	CMPQ      R8, $+0
-	JLE       l450
+	JLE       l462
 	MOVQ      $-1, R9
 	BZHIQ     R8, R9, R9
 	KMOVW     R9, K1
@@ -10091,7 +10327,7 @@ l449:
 	VADDPS    Z4, Z0, Z0
 	VMOVAPS   Z0, Z0
 
-l450:
+l462:
 	NOP
 	VADDPS       Z1, Z0, Z0
 	VADDPS       Z3, Z2, Z1
@@ -10109,18 +10345,18 @@ l450:
 	VMOVSS       X0, (BX)
 	ADDQ         $+4, BX
 	SUBQ         $+1, SI
-	JGE          l444
+	JGE          l456
 
-l445:
+l457:
 	ADDQ $+1, SI
 	JMP  l254
 
-l420:
+l432:
+	CMPQ    BX, $+58
+	JGE     l463
 	CMPQ    BX, $+56
-	JGE     l451
-	CMPQ    BX, $+54
-	JGE     l452
-	CMPQ    BX, $+53
+	JGE     l464
+	CMPQ    BX, $+55
 	JNE     l255
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -10133,63 +10369,63 @@ l420:
 	MOVQ    56(AX), SI
 	MOVQ    SI, DI
 	SUBQ    $+16, DI
-	JL      l454
+	JL      l466
 
-l453:
+l465:
 	VMOVUPS (BX), Z0
 	MOVQ    CX, R8
 	MOVQ    48(AX), R9
 	SUBQ    $+1, R9
-	JL      l456
+	JL      l468
 
-l455:
+l467:
 	VMOVUPS (R8), Z1
 	VADDPS  Z1, Z0, Z0
 	VMOVAPS Z0, Z0
 	LEAQ    (R8)(SI*4), R8
 	SUBQ    $+1, R9
-	JGE     l455
+	JGE     l467
 
-l456:
+l468:
 	ADDQ    $+1, R9
 	VMOVUPS Z0, (BX)
 	ADDQ    $+64, BX
 	ADDQ    $+64, CX
 	SUBQ    $+16, DI
-	JGE     l453
+	JGE     l465
 
-l454:
+l466:
 	ADDQ      $+16, DI
 	CMPQ      DI, $+0
-	JLE       l457
+	JLE       l469
 	MOVQ      $-1, R8
 	BZHIQ     DI, R8, R8
 	KMOVW     R8, K1
 	VMOVUPS.Z (BX), K1, Z0
 	MOVQ      48(AX), DI
 	SUBQ      $+1, DI
-	JL        l459
+	JL        l471
 
-l458:
+l470:
 	VMOVUPS.Z (CX), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	VMOVAPS   Z0, Z0
 	LEAQ      (CX)(SI*4), CX
 	SUBQ      $+1, DI
-	JGE       l458
+	JGE       l470
 
-l459:
+l471:
 	ADDQ    $+1, DI
 	VMOVUPS Z0, K1, (BX)
 
-l457:
+l469:
 	NOP
 	JMP l254
 
-l452:
-	CMPQ    BX, $+55
-	JGE     l460
-	CMPQ    BX, $+54
+l464:
+	CMPQ    BX, $+57
+	JGE     l472
+	CMPQ    BX, $+56
 	JNE     l255
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -10201,9 +10437,9 @@ l452:
 	MOVQ    (CX), CX
 	MOVQ    $+1, SI
 	SUBQ    $+1, SI
-	JL      l462
+	JL      l474
 
-l461:
+l473:
 	MOVQ         CX, DI
 	MOVQ         8(SP), R8
 	LEAQ         (CX)(R8*4), CX
@@ -10212,9 +10448,9 @@ l461:
 	VBROADCASTSS constants<>+0(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	SUBQ         $+64, R8
-	JL           l464
+	JL           l476
 
-l463:
+l475:
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z0, Z0
 	VMOVAPS Z0, Z0
@@ -10229,25 +10465,25 @@ l463:
 	VMOVAPS Z3, Z3
 	ADDQ    $+256, DI
 	SUBQ    $+64, R8
-	JGE     l463
+	JGE     l475
 
-l464:
+l476:
 	ADDQ $+64, R8
 	SUBQ $+16, R8
-	JL   l466
+	JL   l478
 
-l465:
+l477:
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z0, Z0
 	VMOVAPS Z0, Z0
 	ADDQ    $+64, DI
 	SUBQ    $+16, R8
-	JGE     l465
+	JGE     l477
 
-l466:
+l478:
 	ADDQ      $+16, R8
 	CMPQ      R8, $+0
-	JLE       l467
+	JLE       l479
 	MOVQ      $-1, R9
 	BZHIQ     R8, R9, R9
 	KMOVW     R9, K1
@@ -10255,7 +10491,7 @@ l466:
 	VADDPS    Z4, Z0, Z0
 	VMOVAPS   Z0, Z0
 
-l467:
+l479:
 	NOP
 	VADDPS       Z1, Z0, Z0
 	VADDPS       Z3, Z2, Z1
@@ -10273,14 +10509,14 @@ l467:
 	VMOVSS       X0, (BX)
 	ADDQ         $+4, BX
 	SUBQ         $+1, SI
-	JGE          l461
+	JGE          l473
 
-l462:
+l474:
 	ADDQ $+1, SI
 	JMP  l254
 
-l460:
-	CMPQ    BX, $+55
+l472:
+	CMPQ    BX, $+57
 	JNE     l255
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -10292,9 +10528,9 @@ l460:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l469
+	JL      l481
 
-l468:
+l480:
 	MOVQ         CX, DI
 	MOVQ         56(AX), R8
 	LEAQ         (CX)(R8*4), CX
@@ -10303,9 +10539,9 @@ l468:
 	VBROADCASTSS constants<>+232(SB), Z2
 	VBROADCASTSS constants<>+232(SB), Z3
 	SUBQ         $+64, R8
-	JL           l471
+	JL           l483
 
-l470:
+l482:
 	VMOVUPS (DI), Z4
 	VCMPPS  $0x03, Z0, Z0, K1
 	VMAXPS  Z4, Z0, Z4
@@ -10332,14 +10568,14 @@ l470:
 	VMOVAPS Z4, Z3
 	ADDQ    $+256, DI
 	SUBQ    $+64, R8
-	JGE     l470
+	JGE     l482
 
-l471:
+l483:
 	ADDQ $+64, R8
 	SUBQ $+16, R8
-	JL   l473
+	JL   l485
 
-l472:
+l484:
 	VMOVUPS (DI), Z4
 	VCMPPS  $0x03, Z0, Z0, K1
 	VMAXPS  Z4, Z0, Z4
@@ -10348,12 +10584,12 @@ l472:
 	VMOVAPS Z4, Z0
 	ADDQ    $+64, DI
 	SUBQ    $+16, R8
-	JGE     l472
+	JGE     l484
 
-l473:
+l485:
 	ADDQ         $+16, R8
 	CMPQ         R8, $+0
-	JLE          l474
+	JLE          l486
 	MOVQ         $-1, R9
 	BZHIQ        R8, R9, R9
 	KMOVW        R9, K1
@@ -10367,7 +10603,7 @@ l473:
 	VMOVAPS      Z0, K1, Z4
 	VMOVAPS      Z4, Z0
 
-l474:
+l486:
 	NOP
 	VCMPPS       $0x03, Z0, Z0, K1
 	VMAXPS       Z1, Z0, Z1
@@ -10409,16 +10645,16 @@ l474:
 	VMOVSS       X1, (BX)
 	ADDQ         $+4, BX
 	SUBQ         $+1, SI
-	JGE          l468
+	JGE          l480
 
-l469:
+l481:
 	ADDQ $+1, SI
 	JMP  l254
 
-l451:
-	CMPQ    BX, $+57
-	JGE     l475
-	CMPQ    BX, $+56
+l463:
+	CMPQ    BX, $+59
+	JGE     l487
+	CMPQ    BX, $+58
 	JNE     l255
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -10431,16 +10667,16 @@ l451:
 	MOVQ    56(AX), SI
 	MOVQ    SI, DI
 	SUBQ    $+16, DI
-	JL      l477
+	JL      l489
 
-l476:
+l488:
 	VMOVUPS (BX), Z0
 	MOVQ    CX, R8
 	MOVQ    48(AX), R9
 	SUBQ    $+1, R9
-	JL      l479
+	JL      l491
 
-l478:
+l490:
 	VMOVUPS (R8), Z1
 	VCMPPS  $0x03, Z0, Z0, K1
 	VMAXPS  Z1, Z0, Z1
@@ -10449,29 +10685,29 @@ l478:
 	VMOVAPS Z1, Z0
 	LEAQ    (R8)(SI*4), R8
 	SUBQ    $+1, R9
-	JGE     l478
+	JGE     l490
 
-l479:
+l491:
 	ADDQ    $+1, R9
 	VMOVUPS Z0, (BX)
 	ADDQ    $+64, BX
 	ADDQ    $+64, CX
 	SUBQ    $+16, DI
-	JGE     l476
+	JGE     l488
 
-l477:
+l489:
 	ADDQ      $+16, DI
 	CMPQ      DI, $+0
-	JLE       l480
+	JLE       l492
 	MOVQ      $-1, R8
 	BZHIQ     DI, R8, R8
 	KMOVW     R8, K1
 	VMOVUPS.Z (BX), K1, Z0
 	MOVQ      48(AX), DI
 	SUBQ      $+1, DI
-	JL        l482
+	JL        l494
 
-l481:
+l493:
 	VMOVUPS.Z (CX), K1, Z1
 	VCMPPS    $0x03, Z0, Z0, K2
 	VMAXPS    Z1, Z0, Z1
@@ -10480,20 +10716,20 @@ l481:
 	VMOVAPS   Z1, Z0
 	LEAQ      (CX)(SI*4), CX
 	SUBQ      $+1, DI
-	JGE       l481
+	JGE       l493
 
-l482:
+l494:
 	ADDQ    $+1, DI
 	VMOVUPS Z0, K1, (BX)
 
-l480:
+l492:
 	NOP
 	JMP l254
 
-l475:
-	CMPQ    BX, $+58
-	JGE     l483
-	CMPQ    BX, $+57
+l487:
+	CMPQ    BX, $+60
+	JGE     l495
+	CMPQ    BX, $+59
 	JNE     l255
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -10505,9 +10741,9 @@ l475:
 	MOVQ    (CX), CX
 	MOVQ    $+1, SI
 	SUBQ    $+1, SI
-	JL      l485
+	JL      l497
 
-l484:
+l496:
 	MOVQ         CX, DI
 	MOVQ         8(SP), R8
 	LEAQ         (CX)(R8*4), CX
@@ -10516,9 +10752,9 @@ l484:
 	VBROADCASTSS constants<>+232(SB), Z2
 	VBROADCASTSS constants<>+232(SB), Z3
 	SUBQ         $+64, R8
-	JL           l487
+	JL           l499
 
-l486:
+l498:
 	VMOVUPS (DI), Z4
 	VCMPPS  $0x03, Z0, Z0, K1
 	VMAXPS  Z4, Z0, Z4
@@ -10545,14 +10781,14 @@ l486:
 	VMOVAPS Z4, Z3
 	ADDQ    $+256, DI
 	SUBQ    $+64, R8
-	JGE     l486
+	JGE     l498
 
-l487:
+l499:
 	ADDQ $+64, R8
 	SUBQ $+16, R8
-	JL   l489
+	JL   l501
 
-l488:
+l500:
 	VMOVUPS (DI), Z4
 	VCMPPS  $0x03, Z0, Z0, K1
 	VMAXPS  Z4, Z0, Z4
@@ -10561,12 +10797,12 @@ l488:
 	VMOVAPS Z4, Z0
 	ADDQ    $+64, DI
 	SUBQ    $+16, R8
-	JGE     l488
+	JGE     l500
 
-l489:
+l501:
 	ADDQ         $+16, R8
 	CMPQ         R8, $+0
-	JLE          l490
+	JLE          l502
 	MOVQ         $-1, R9
 	BZHIQ        R8, R9, R9
 	KMOVW        R9, K1
@@ -10580,7 +10816,7 @@ l489:
 	VMOVAPS      Z0, K1, Z4
 	VMOVAPS      Z4, Z0
 
-l490:
+l502:
 	NOP
 	VCMPPS       $0x03, Z0, Z0, K1
 	VMAXPS       Z1, Z0, Z1
@@ -10622,14 +10858,14 @@ l490:
 	VMOVSS       X1, (BX)
 	ADDQ         $+4, BX
 	SUBQ         $+1, SI
-	JGE          l484
+	JGE          l496
 
-l485:
+l497:
 	ADDQ $+1, SI
 	JMP  l254
 
-l483:
-	CMPQ         BX, $+58
+l495:
+	CMPQ         BX, $+60
 	JNE          l255
 	MOVWQZX      4(CX), BX
 	IMUL3Q       $+16, BX, BX
@@ -10649,9 +10885,9 @@ l483:
 	VMOVAPS      Z3, Z3
 	MOVQ         8(SP), SI
 	SUBQ         $+32, SI
-	JL           l492
+	JL           l504
 
-l491:
+l503:
 	VMOVUPS      (BX), Z7
 	VBROADCASTSS constants<>+24(SB), Z8
 	VANDNPS      Z7, Z8, Z7
@@ -10674,14 +10910,14 @@ l491:
 	VADDPS       Z7, Z3, Z3
 	ADDQ         $+128, BX
 	SUBQ         $+32, SI
-	JGE          l491
+	JGE          l503
 
-l492:
+l504:
 	ADDQ $+32, SI
 	SUBQ $+16, SI
-	JL   l494
+	JL   l506
 
-l493:
+l505:
 	VMOVUPS      (BX), Z7
 	VBROADCASTSS constants<>+24(SB), Z8
 	VANDNPS      Z7, Z8, Z7
@@ -10694,12 +10930,12 @@ l493:
 	VADDPS       Z7, Z6, Z6
 	ADDQ         $+64, BX
 	SUBQ         $+16, SI
-	JGE          l493
+	JGE          l505
 
-l494:
+l506:
 	ADDQ         $+16, SI
 	CMPQ         SI, $+0
-	JLE          l495
+	JLE          l507
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVW        DI, K1
@@ -10714,7 +10950,7 @@ l494:
 	VMOVAPS      Z2, K1, Z0
 	VADDPS       Z0, Z6, Z6
 
-l495:
+l507:
 	NOP
 	MOVWQZX      2(CX), CX
 	IMUL3Q       $+16, CX, CX

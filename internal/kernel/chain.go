@@ -7,14 +7,16 @@ import (
 )
 
 // The ops of a chain beyond the pointwise ones of package ir, on operands a, b,
-// c and d. "Scalar" operands are splats. Reductions add to what is in place.
+// c, d and e. "Scalar" operands are splats. Reductions add to what is in place.
 const (
 	Move       = ir.OpCount + iota
 	MulAdd     // a*b + c
 	MulSub     // a*b - c
 	NegMulAdd  // c - a*b
 	Mix        // a*c + b*d, for scalars c and d
+	MixSquare  // a*c + b*b*d, for scalars c and d
 	DivRoot    // a / (sqrt(b) + c), for a scalar c
+	SubDivRoot // c - e * (a / (sqrt(b) + d)), for scalars d and e
 	Splat      // makes a splat of the one element of a
 	SpreadRows // repeats a[i] along row i
 	SpreadCols // repeats a in each row
@@ -42,7 +44,7 @@ type Slot struct {
 type Instr struct {
 	Op   ir.Op
 	To   uint16
-	From [4]uint16
+	From [5]uint16
 }
 
 // Chain is a program to run over one dense tile.

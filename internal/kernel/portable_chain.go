@@ -56,6 +56,17 @@ func execute[T float](c *Chain, instr *Instr) {
 		for i := range to {
 			to[i] = flush(x[i&mx]*z[0] + y[i&my]*w[0])
 		}
+	case MixSquare:
+		w, _ := operand(3)
+		for i := range to {
+			to[i] = flush(x[i&mx]*z[0] + y[i&my]*y[i&my]*w[0])
+		}
+	case SubDivRoot:
+		floor, _ := operand(3)
+		scale, _ := operand(4)
+		for i := range to {
+			to[i] = z[i&mz] - scale[0]*(x[i&mx]/(T(math.Sqrt(float64(y[i&my])))+floor[0]))
+		}
 	case DivRoot:
 		for i := range to {
 			to[i] = x[i&mx] / (T(math.Sqrt(float64(y[i&my]))) + z[0])

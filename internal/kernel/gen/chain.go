@@ -90,6 +90,7 @@ func (p interpreter) handlers() map[ir.Op]func() {
 	sine := func(quarters int) func() {
 		return func() { p.stopIfBeyond(p.sineLimit()); one(1, func(x vector) vector { return p.sine(x, quarters) })() }
 	}
+	divRoot := func(x, y, floor vector) vector { return p.div(x, p.add(p.unary("VSQRTP*", y), floor)) }
 	greater := func(x, y vector) vector { return p.extreme("VMAXP*", x, y) }
 	sum, maximum := reduction{0, p.add}, reduction{math.Inf(-1), greater}
 	return map[ir.Op]func(){
@@ -109,9 +110,11 @@ func (p interpreter) handlers() map[ir.Op]func() {
 
 		kernel.Move:   one(4, func(x vector) vector { return x }),
 		kernel.MulAdd: fused("VFMADD"), kernel.MulSub: fused("VFMSUB"), kernel.NegMulAdd: fused("VFNMADD"),
-		kernel.Mix:     many(2, 2, func(x []vector) vector { return p.fused("VFMADD", x[0], x[2], p.mul(x[1], x[3])) }),
-		kernel.DivRoot: many(2, 1, func(x []vector) vector { return p.div(x[0], p.add(p.unary("VSQRTP*", x[1]), x[2])) }),
-		kernel.Splat:   p.splat, kernel.SpreadRows: p.spreadRows, kernel.SpreadCols: p.spreadCols,
+		kernel.Mix:        many(2, 2, func(x []vector) vector { return p.fused("VFMADD", x[0], x[2], p.mul(x[1], x[3])) }),
+		kernel.MixSquare:  many(2, 2, func(x []vector) vector { return p.fused("VFMADD", x[0], x[2], p.mul(p.mul(x[1], x[1]), x[3])) }),
+		kernel.DivRoot:    many(2, 1, func(x []vector) vector { return divRoot(x[0], x[1], x[2]) }),
+		kernel.SubDivRoot: many(3, 2, func(x []vector) vector { return p.fused("VFNMADD", x[4], divRoot(x[0], x[1], x[3]), x[2]) }),
+		kernel.Splat:      p.splat, kernel.SpreadRows: p.spreadRows, kernel.SpreadCols: p.spreadCols,
 		kernel.SumRows: func() { p.reduceRows(sum, p.rows(), p.cols()) },
 		kernel.MaxRows: func() { p.reduceRows(maximum, p.rows(), p.cols()) },
 		kernel.SumAll:  func() { p.reduceRows(sum, imm(1), p.elements) },

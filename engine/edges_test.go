@@ -1,0 +1,78 @@
+package engine_test
+
+import (
+	"math"
+	"testing"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/ops"
+)
+
+type unary = func(*G.Node) (*G.Node, error)
+
+// derivatives returns the value of op at x, and its first three derivatives.
+func derivatives(op unary, dtype tensor.Dtype, b *engine.Backend, x float64) (all [4]float64) {
+	in := inputs(dtype, shape{})
+	f := must(engine.Import(in, must(op(in[0]))))
+	for order := range all {
+		all[order], f = run(f, b, []float64{x})[0][0], must(f.Grad())
+	}
+	return all
+}
+
+func TestDerivativesHoldAtTheEdges(t *testing.T) {
+	tail := math.Exp(-37.43)
+	relu := func(x *G.Node) (*G.Node, error) { return ops.LeakyReLU(x, 0.25) }
+	tie := func(x *G.Node) (*G.Node, error) { return G.MaxBetween(x, must(G.Mul(x, must(G.Cos(x))))) }
+	onEveryBackend(t, func(t *testing.T, b *engine.Backend) {
+		for _, dtype := range []tensor.Dtype{tensor.Float32, tensor.Float64} {
+			for i, c := range []struct {
+				op      unary
+				order   int
+				x, want float64
+			}{
+				{G.Softplus, 1, 0, 0.5}, {G.Softplus, 2, 0, 0.25}, {G.Softplus, 2, 37.43, tail}, {G.Softplus, 0, -37.43, tail},
+				{G.Sigmoid, 1, 37.43, tail}, {G.Sigmoid, 1, -37.43, tail}, {G.Sigmoid, 2, 37.43, -tail}, {G.Tanh, 1, 37.43 / 2, 4 * tail},
+				{G.Expm1, 0, 1e-20, 1e-20}, {G.Log1p, 0, 1e-20, 1e-20}, {G.Square, 2, 0, 2}, {G.Cube, 3, 0, 6},
+				{G.Abs, 1, 0, 0}, {G.Rectify, 1, 0, 1}, {relu, 1, 0, 0.25}, {tie, 1, 0, 1},
+			} {
+				if got := derivatives(c.op, dtype, b, c.x)[c.order]; !(math.Abs(got-c.want) <= 1e-5*math.Abs(c.want)) {
+					t.Errorf("case %d in %v: derivative %d at %v is %v, want %v", i, dtype, c.order, c.x, got, c.want)
+				}
+			}
+			for i, op := range []unary{G.Softplus, G.Sigmoid, G.Tanh, ops.GELU, ops.SiLU, G.Sin, G.Rectify} {
+				for _, x := range []float64{100, -100, 1000, -1000} {
+					if all := derivatives(op, dtype, b, x); !(math.Abs(all[0]+all[1]+all[2]+all[3]) < 2000) {
+						t.Errorf("activation %d in %v gives %v at %v", i, dtype, all, x)
+					}
+				}
+			}
+		}
+	})
+}
+
+func TestLogSumExpSurvivesLargeInputs(t *testing.T) {
+	f := function(func(x G.Nodes) *G.Node { return must(ops.LogSumExp(x[0], 0)) }, shape{3})
+	onEveryBackend(t, func(t *testing.T, b *engine.Backend) {
+		x := []float64{1000, 1000, -1000}
+		expect(t, "the value", run(f, b, x)[0], []float64{1000 + math.Ln2})
+		expect(t, "the Hessian", run(must(f.Hessian(0)), b, x)[0], []float64{0.25, -0.25, 0, -0.25, 0.25, 0, 0, 0, 0})
+	})
+}
+
+func TestHalfTheSquaredNormHasTheIdentityForAHessianAtZero(t *testing.T) {
+	onEveryBackend(t, func(t *testing.T, b *engine.Backend) {
+		for name, squares := range map[string]func(x *G.Node) *G.Node{
+			"dot":    func(x *G.Node) *G.Node { return must(G.Mul(x, x)) },
+			"square": func(x *G.Node) *G.Node { return must(G.Sum(must(G.Square(x)))) },
+			"power":  func(x *G.Node) *G.Node { return must(G.Sum(must(G.Pow(x, G.NewConstant(2.0))))) },
+			"norm":   func(x *G.Node) *G.Node { return must(G.Square(must(G.Sqrt(must(G.Mul(x, x)))))) },
+		} {
+			f := function(func(x G.Nodes) *G.Node { return must(G.Mul(squares(x[0]), G.NewConstant(0.5))) }, shape{2})
+			expect(t, name, run(must(f.Hessian(0)), b, []float64{0, 0})[0], []float64{1, 0, 0, 1})
+		}
+	})
+}

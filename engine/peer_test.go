@@ -1,0 +1,41 @@
+//go:build peers
+
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/violin/violin/engine"
+	"github.com/violin/violin/internal/conformance"
+	"github.com/violin/violin/internal/peers"
+)
+
+func TestPeerEveryOpAgreesWithJAXToOrderThree(t *testing.T) {
+	type question struct {
+		Op, Modes string
+		Shapes    []shape
+		Values    [][]float64
+	}
+	var questions []question
+	var functions []*engine.Function
+	for name, c := range opCases() {
+		for _, modes := range []string{"", "f", "r", "fr", "rf", "fff", "rrr", "frf"} {
+			f := derive(c.underSine(), len(c.shapes), modes)
+			questions, functions = append(questions, question{name, modes, c.shapes, normal(f, 3)}), append(functions, f)
+		}
+	}
+	answers := peers.Run[[][][]float64](t, "testdata/ops.py", questions)
+	onEveryBackend(t, func(t *testing.T, backend *engine.Backend) {
+		for i, q := range questions {
+			got := run(functions[i], backend, q.Values...)
+			if len(got) != len(answers[i]) {
+				t.Fatalf("%s after %q has %d outputs, and JAX %d", q.Op, q.Modes, len(got), len(answers[i]))
+			}
+			for j, want := range answers[i] {
+				if d := conformance.Distance(got[j], want, 1e-3); !(d <= 1e-10) {
+					t.Errorf("output %d of %s after %q is off by %.3g", j, q.Op, q.Modes, d)
+				}
+			}
+		}
+	})
+}

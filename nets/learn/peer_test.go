@@ -1,0 +1,17 @@
+//go:build peers
+
+package learn_test
+
+import (
+	"testing"
+
+	"github.com/violin/violin/internal/peers"
+)
+
+func TestPeerTheLossAgreesWithJAX(t *testing.T) {
+	cases := lossCases(t)
+	answers := peers.Run[[][][]float64](t, "testdata/loss.py", cases)
+	for i, c := range cases {
+		c.check(t, answers[i])
+	}
+}
