@@ -4,7 +4,7 @@
 PYTHON = $$(scripts/conda-env peers python=3.12 numpy scipy scikit-learn jax 'jaxlib=*=cpu*' pytorch-cpu cma safetensors gymnasium)/bin/python
 LINT = $$(scripts/conda-env lint golangci-lint=2.12)/bin/golangci-lint
 
-.PHONY: build test test-race test-peers test-arm64 check-generated lint bench bench-peers
+.PHONY: build test test-race test-peers test-arm64 check-generated lint bench bench-peers bench-queries bench-blackbox
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/violin ./examples/diabetes
@@ -29,6 +29,12 @@ bench:
 bench-peers:
 	go build -o bin/ ./bench/peers
 	$(PYTHON) bench/peers/step.py bin/peers $(SHAPES)
+
+bench-queries: build
+	python3 bench/queries/builtin.py
+
+bench-blackbox: build
+	OMP_NUM_THREADS=1 GOMAXPROCS=1 $(PYTHON) bench/queries/blackbox.py
 
 check-generated:
 	go mod tidy -diff

@@ -32,6 +32,7 @@ type Search struct {
 	basis     basis
 	subspaces int     // the random subspaces tried so far
 	origin    float64 // the first value, which gains are measured from
+	glanced   bool    // a wide stencil has interrupted a climb
 	best      spot
 	net       *netModel
 }
@@ -43,17 +44,7 @@ type spot struct {
 	value  float64 // with it, or -Inf
 }
 
-// excursions are tried in turn from the best point. A kick to a random neighbour
-// feels the curvature at a saddle, or lands in another basin. A wide stencil sees
-// the trend beneath ripples.
-var excursions = []struct {
-	kick, stencil float64
-}{
-	{kick: 0.1}, {stencil: 0.4}, {stencil: 0.15}, {kick: 0.5}, {stencil: 0.05}, {kick: 1},
-	{stencil: 0.7}, {kick: 0.25}, {stencil: 0.25}, {kick: 1}, {stencil: 0.02}, {kick: 1},
-}
-
-// Run returns nil once a whole cycle of excursions has found nothing better.
+// Run returns nil once three cycles of excursions have found nothing better.
 func (s *Search) Run(start []float64) error {
 	defer func() { s.net.close() }()
 	for i := range start {
@@ -70,14 +61,9 @@ func (s *Search) Run(start []float64) error {
 	if err := s.climb(here); err != nil {
 		return err
 	}
-	for i, idle := 0, 0; idle < len(excursions); i++ {
-		before, e := s.best.value, excursions[i%len(excursions)]
-		if e.kick > 0 {
-			err = s.kick(e.kick)
-		} else {
-			err = s.smooth(e.stencil)
-		}
-		if err != nil {
+	for i, idle := 0, 0; idle < 3*len(excursions); i++ {
+		before := s.best.value
+		if err := s.explore(excursions[i%len(excursions)]); err != nil {
 			return err
 		}
 		if idle++; s.best.value-before > max(1e-6*(s.best.value-s.origin), 4*s.precision.noise) {
@@ -112,14 +98,6 @@ func (s *Search) neighbour(point []float64, reach float64) []float64 {
 		point[i] = low + (high-low)*s.Random.Float64()
 	}
 	return point
-}
-
-func (s *Search) kick(reach float64) error {
-	here, err := s.visit(s.neighbour(s.best.point, reach))
-	if err != nil || math.IsNaN(here.reward) {
-		return err
-	}
-	return s.climb(here)
 }
 
 func (s *Search) visit(point []float64) (spot, error) {

@@ -2,7 +2,6 @@ package auto
 
 import (
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -90,17 +89,35 @@ func (c *climb) advance() (bool, error) {
 		return false, err
 	}
 	gain, behind := next.value-c.here.value, c.best.value-next.value
-	if behind > 0 && c.iteration > 2 && gain < behind/300 { // a lower hill is not worth finishing
+	if behind > (c.best.value-c.origin)/100 && c.iteration > 2 && gain < behind/300 { // a lower hill is not worth finishing
 		return false, nil
 	}
 	if gain <= max(c.precision.noise, 1e-12*(next.value-c.origin)) {
 		c.here = next
 		return c.stalled()
 	}
+	if !c.glanced && c.iteration >= 2 && gain < (next.value-c.origin)/200 {
+		if jumped, err := c.glance(next); jumped || err != nil {
+			return true, err
+		}
+	}
 	if gain > 1e-4*(next.value-c.origin) {
 		c.sharpened = false
 	}
 	return true, c.moveTo(next, gradient)
+}
+
+// glance looks for a higher hill when the first climb slows, before any queries go
+// to polishing this one.
+func (c *climb) glance(next spot) (jumped bool, err error) {
+	c.glanced = true
+	least := (next.value - c.origin) / 100
+	far, err := c.smooth(next, firstStencil, least)
+	if err != nil || far.value <= next.value+least {
+		return false, err
+	}
+	c.here, c.model = far, quadratic{}
+	return true, c.restart()
 }
 
 // moveTo measures the gradient at the next spot, and learns from its change.
@@ -145,63 +162,4 @@ func (c *climb) stalled() (bool, error) {
 	}
 	c.model, c.precision.central = quadratic{}, true
 	return true, c.restart()
-}
-
-// smooth steps by parabolas fitted over a wide stencil, for as long as that
-// gains, and then climbs from where it got to.
-func (s *Search) smooth(width float64) error {
-	if s.basis.coordinates == nil {
-		return nil
-	}
-	start := s.best
-	here := start
-	for {
-		curvatures := make([]float64, len(here.point))
-		slopes, err := s.stencil(here, s.basis.coordinates, width, curvatures)
-		if err != nil {
-			return err
-		}
-		// One curvature serves all, as ripples make each unreliable.
-		gradient := s.total(s.basis, slopes, here.point)
-		step := width / floats.Norm(gradient, math.Inf(1))
-		if bend := -floats.Sum(curvatures) / float64(len(s.basis.coordinates)); bend > 0 {
-			step = min(max(1/bend, step), 8*step)
-		}
-		next, err := s.scan(here, gradient, step)
-		if err != nil {
-			return err
-		}
-		if !(next.value > here.value+s.precision.noise) {
-			if next.value > math.Inf(-1) && slices.Equal(here.point, start.point) {
-				here = next
-			}
-			break
-		}
-		here = next
-	}
-	if floats.Distance(here.point, start.point, math.Inf(1)) < width/50 {
-		return nil
-	}
-	return s.climb(here)
-}
-
-// scan returns the best of several steps along a direction, even if it is no gain.
-func (s *Search) scan(here spot, direction []float64, step float64) (spot, error) {
-	best := spot{value: math.Inf(-1)}
-	if math.IsInf(step, 0) || math.IsNaN(step) {
-		return best, nil
-	}
-	var points [][]float64
-	for _, t := range widen(step, max(9, s.Probes)) {
-		point := space.Moved(here.point, t, direction)
-		s.Space.Project(point)
-		points = append(points, point)
-	}
-	spots, err := s.visitAll(points...)
-	for _, candidate := range spots {
-		if candidate.value > best.value {
-			best = candidate
-		}
-	}
-	return best, err
 }
