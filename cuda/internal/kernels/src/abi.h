@@ -1,0 +1,173 @@
+// Code generated from abi.go by "make cuda-generate". DO NOT EDIT.
+#pragma once
+
+typedef char* Address;
+typedef long long Int;
+
+enum {
+  op_add = 15,
+  op_sub = 16,
+  op_mul = 17,
+  op_div = 18,
+  op_min = 19,
+  op_max = 20,
+  op_pow = 21,
+  op_atan2 = 22,
+  op_less = 23,
+  op_lessequal = 24,
+  op_equal = 25,
+  op_neg = 26,
+  op_abs = 27,
+  op_sign = 28,
+  op_floor = 29,
+  op_sqrt = 30,
+  op_exp = 31,
+  op_expm1 = 32,
+  op_log = 33,
+  op_log1p = 34,
+  op_sin = 35,
+  op_cos = 36,
+  op_tanh = 37,
+  op_sech2 = 38,
+  op_sigmoid = 39,
+  op_softplus = 40,
+  op_normalcdf = 41,
+  op_select = 42,
+  Warp = 32,
+  SlotBytes = 16,
+  FusedWarps = 4,
+  BlockSize = 256,
+  MaxThreads = 1024,
+  Previous = 65535,
+  Accumulate = 128,
+  LoadImmediate = 129,
+  LoadEach = 130,
+  LoadRow = 131,
+  LoadCol = 132,
+  LoadOnce = 133,
+  StoreEach = 134,
+  StoreRow = 135,
+  StoreCol = 136,
+  StoreOnce = 137,
+  EndStore = 0,
+  EndAdd = 1,
+  EndAdam = 2,
+};
+
+struct Instr {
+  unsigned char op;
+  unsigned char max;
+  unsigned short to;
+  unsigned short x;
+  unsigned short y;
+  unsigned long long word;
+};
+static_assert(sizeof(Instr) == 16, "differs from Go's");
+
+struct FusedArgs {
+  Address program;
+  Int body;
+  Int finish;
+  Int end;
+  Int slots;
+  Address spill;
+  Int rows;
+  Int cols;
+  Int elements;
+  Int shift;
+  Int bandRows;
+  Int bands;
+  Int strips;
+  Address far;
+  Address near[40];
+};
+static_assert(sizeof(FusedArgs) == 432, "differs from Go's");
+
+struct Partials {
+  Address from;
+  Address to;
+  Int parts;
+  Int length;
+  Int max;
+  Int shift;
+};
+static_assert(sizeof(Partials) == 48, "differs from Go's");
+
+struct CombineArgs {
+  Partials reductions[8];
+};
+static_assert(sizeof(CombineArgs) == 384, "differs from Go's");
+
+struct Move {
+  Address from;
+  Address to;
+  Int elements;
+  Int rank;
+  Int shape[5];
+  Int fromStrides[5];
+  Int toStrides[5];
+};
+static_assert(sizeof(Move) == 152, "differs from Go's");
+
+struct CopyArgs {
+  Move moves[8];
+};
+static_assert(sizeof(CopyArgs) == 1216, "differs from Go's");
+
+struct ThresholdArgs {
+  Address from;
+  Address to;
+  Int rows;
+  Int cols;
+  double radius;
+};
+static_assert(sizeof(ThresholdArgs) == 40, "differs from Go's");
+
+struct Block {
+  Address a;
+  Address to;
+  Int first;
+  Int m;
+};
+static_assert(sizeof(Block) == 32, "differs from Go's");
+
+struct Term {
+  Address a;
+  Address b;
+  Int k;
+  Int chunks;
+};
+static_assert(sizeof(Term) == 32, "differs from Go's");
+
+struct Adam {
+  Address weight;
+  Address mean;
+  Address square;
+  Address nextWeight;
+  Address nextMean;
+  Address nextSquare;
+  Address size;
+  Address floor;
+  double meanMemory;
+  double meanShare;
+  double squareMemory;
+  double squareShare;
+};
+static_assert(sizeof(Adam) == 96, "differs from Go's");
+
+struct ProductArgs {
+  Int transA;
+  Int transB;
+  Int batch;
+  Int n;
+  Int down;
+  Int across;
+  Int chunks;
+  Int splitChunks;
+  Int ending;
+  Int blockCount;
+  Block blocks[8];
+  Term terms[8];
+  Adam adam;
+};
+static_assert(sizeof(ProductArgs) == 688, "differs from Go's");

@@ -1,0 +1,60 @@
+// The kernels in which a whole block reduces.
+#pragma once
+#include "common.cuh"
+
+template <class T> INLINE void combine(const CombineArgs& a) {
+  const Partials& r = a.reductions[blockIdx.y];
+  const int shift = int(r.shift), side = 1 << shift, t = threadIdx.x;
+  const bool max = r.max;
+  T* totals = shared<T>();
+  ROLLED for (Int first = Int(blockIdx.x) << shift; first < r.length; first += Int(gridDim.x) << shift) {
+    const Int i = first + (t & (side - 1));
+    T total = identity<T>(max);
+    if (i < r.length) {
+      for (Int part = t >> shift; part < r.parts; part += BlockSize >> shift) total = reduce(max, total, global<T>(r.from)[part * r.length + i]);
+    }
+    ROLLED for (int half = BlockSize / 2; half >= side; half /= 2) {
+      if (t >= half && t < 2 * half) totals[t] = total;
+      __syncthreads();
+      if (t < half) total = reduce(max, total, totals[t + half]);
+    }
+    if (t < side && i < r.length) global<T>(r.to)[i] = total;
+    if (side < BlockSize) __syncthreads();
+  }
+}
+
+// block_sum gives every thread the same sum.
+template <class T> INLINE T block_sum(T x) {
+  x = reduce_lanes(false, x, 1, Warp);
+  if (blockDim.x == Warp) return x;
+  const unsigned lane = threadIdx.x % Warp;
+  T* sums = shared<T>();
+  if (lane == 0) sums[threadIdx.x / Warp] = x;
+  __syncthreads();
+  x = lane < blockDim.x / Warp ? sums[lane] : T(0);
+  __syncthreads();
+  return reduce_lanes(false, x, 1, Warp);
+}
+
+// Newton's method. The excess over a level is convex and piecewise linear, so the
+// levels rise to the root, and have reached it when no more elements drop out.
+template <class T> INLINE void threshold(const ThresholdArgs& a) {
+  const T radius = T(a.radius);
+  ROLLED for (Int row = blockIdx.x; row < a.rows; row += gridDim.x) {
+    const T* x = global<T>(a.from) + row * a.cols;
+    T level = 0, before = T(INFINITY);
+    for (;;) {
+      T excess = 0, count = 0;
+      for (Int col = threadIdx.x; col < a.cols; col += blockDim.x) {
+        const T over = fabs(x[col]) - level;
+        if (over > 0) excess += over, count += 1;
+      }
+      excess = block_sum(excess);
+      count = block_sum(count);
+      if (!(excess > radius && count < before)) break;
+      level += (excess - radius) / count;
+      before = count;
+    }
+    if (threadIdx.x == 0) global<T>(a.to)[row] = level;
+  }
+}
