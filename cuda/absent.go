@@ -1,0 +1,17 @@
+//go:build !cudadrv
+
+package cuda
+
+import (
+	"errors"
+
+	"github.com/violin/violin/internal/driver"
+)
+
+const built = false
+
+var errAbsent = errors.New(`this build has no CUDA back end; "make cuda" builds one that has`)
+
+func cards() ([]Card, error) { return nil, errAbsent }
+
+func open(Settings) (driver.Device, error) { return nil, errAbsent }

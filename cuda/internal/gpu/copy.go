@@ -1,0 +1,79 @@
+package gpu
+
+import (
+	"github.com/violin/violin/cuda/internal/kernels"
+	"github.com/violin/violin/internal/plan"
+)
+
+// mover gathers strided copies into few launches.
+type mover struct {
+	args           kernels.CopyArgs
+	count, longest int
+}
+
+// addAxis gives a move a slower axis, joined to the last if both sides allow.
+func addAxis(m *kernels.Move, length, fromStride, toStride int) {
+	last := m.Rank - 1
+	switch {
+	case last < 0:
+		m.Elements = 1
+	case length == 1:
+		return
+	case fromStride == m.Shape[last]*m.FromStrides[last] && toStride == m.Shape[last]*m.ToStrides[last]:
+		m.Shape[last], m.Elements = m.Shape[last]*length, m.Elements*length
+		return
+	}
+	m.Shape[m.Rank], m.FromStrides[m.Rank], m.ToStrides[m.Rank] = length, fromStride, toStride
+	m.Rank, m.Elements = m.Rank+1, m.Elements*length
+}
+
+// move copies, by flushMoves at the latest.
+func (m *machine) move(next kernels.Move) {
+	q := &m.moves
+	q.args.Moves[q.count] = next
+	if q.count, q.longest = q.count+1, max(q.longest, next.Elements); q.count == kernels.MaxPieces {
+		m.flushMoves()
+	}
+}
+
+func (m *machine) flushMoves() {
+	const elementsEach = 2
+	if q := &m.moves; q.count > 0 {
+		blocks := min(ceilDiv(q.longest, elementsEach*kernels.BlockSize), maxBlocks)
+		launch(m, Launch{Kernel: kernels.Copy, X: blocks, Y: q.count, Threads: kernels.BlockSize}, &q.args)
+		q.count, q.longest = 0, 0
+	}
+}
+
+type copyStep struct {
+	*runner
+	*plan.Copy
+}
+
+func (c *copyStep) bind(int) {}
+
+func (c *copyStep) run() {
+	if c.Clear {
+		c.check(c.card.Zero(c.address(c.Out), c.bytes(c.Out)))
+	}
+	for i := range c.Parts {
+		p := &c.Parts[i]
+		c.part(p, 0, p.InOffset.At(c.rows), p.OutOffset.At(c.rows))
+	}
+	c.flushMoves()
+}
+
+// part copies the axes from the given one on, one index at a time while they are more than a move can hold.
+func (c *copyStep) part(p *plan.Part, axis, from, to int) {
+	if len(p.Shape)-axis > kernels.MaxRank {
+		for i := range p.Shape[axis].At(c.rows) {
+			c.part(p, axis+1, from+i*p.InStrides[axis].At(c.rows), to+i*p.OutStrides[axis].At(c.rows))
+		}
+		return
+	}
+	m := kernels.Move{From: c.address(p.In).Plus(from * c.size), To: c.address(c.Out).Plus(to * c.size)}
+	for i := len(p.Shape) - 1; i >= axis; i-- {
+		addAxis(&m, p.Shape[i].At(c.rows), p.InStrides[i].At(c.rows), p.OutStrides[i].At(c.rows))
+	}
+	c.move(m)
+}

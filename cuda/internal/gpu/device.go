@@ -1,0 +1,179 @@
+// Package gpu runs plans on a CUDA card. It chooses kernels and their shapes, and
+// reaches the driver only through Card, so it needs no cgo.
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/violin/violin/cuda/internal/kernels"
+	"github.com/violin/violin/internal/driver"
+	"github.com/violin/violin/internal/hostmem"
+	"github.com/violin/violin/internal/ir"
+	"github.com/violin/violin/internal/plan"
+)
+
+// Options says how products are computed.
+type Options struct {
+	// BLAS says that the card has cuBLAS, and TF32 that it rounds float32 factors.
+	BLAS, TF32 bool
+	// Eager treats every product as large, so that small tests reach that code.
+	Eager bool
+}
+
+// Device is the cuda back end.
+type Device struct {
+	name    string
+	options Options
+
+	mutex sync.Mutex
+	card  Card
+	// failure is the first error that left the card's memory in an unknown state.
+	// Every later call returns it.
+	failure error
+	retired []kernels.Address // to be freed once the work that uses them is done
+}
+
+// New returns the device cuda:index.
+func New(index int, card Card, options Options) *Device {
+	return &Device{name: fmt.Sprint("cuda:", index), card: card, options: options}
+}
+
+// Name implements driver.Device.
+func (d *Device) Name() string { return d.name }
+
+// Kernel implements driver.Device.
+func (d *Device) Kernel() string {
+	switch {
+	case d.options.TF32:
+		return "cublas-tf32"
+	case d.options.BLAS:
+		return "cublas"
+	}
+	return "tiled"
+}
+
+// use runs work with the card to itself. It returns the device's failure, if there
+// is one by then, and else the error of work, from which the device recovers.
+func (d *Device) use(work func() error) error {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if d.failure != nil || !d.check(d.card.Enter()) {
+		return d.failure
+	}
+	defer d.card.Leave()
+	if err := work(); d.failure == nil {
+		return err
+	}
+	return d.failure
+}
+
+// check records a failure, and reports whether there has been none.
+func (d *Device) check(err error) bool {
+	if err != nil && d.failure == nil {
+		d.failure = fmt.Errorf("%s: %w", d.name, err)
+	}
+	return d.failure == nil
+}
+
+// Sync implements driver.Device.
+func (d *Device) Sync() error { return d.use(d.settle) }
+
+// settle waits for the card, and frees what has been retired.
+func (d *Device) settle() error {
+	d.check(d.card.Sync())
+	for _, at := range d.retired {
+		d.check(d.card.Free(at))
+	}
+	d.retired = d.retired[:0]
+	return d.failure
+}
+
+// Reserve implements driver.Device.
+func (d *Device) Reserve(bytes int64) error {
+	const trivial = 1 << 20 // not worth a call that may take longer than a step
+	if bytes < trivial {
+		return nil
+	}
+	return d.use(func() error { return d.reserve(bytes) })
+}
+
+func (d *Device) reserve(bytes int64) error {
+	if bytes <= d.available() {
+		return nil
+	}
+	if err := d.settle(); err != nil || bytes <= d.available() {
+		return err
+	}
+	return d.shortage(bytes)
+}
+
+func (d *Device) available() int64 {
+	free, err := d.card.Available()
+	d.check(err)
+	return free
+}
+
+func (d *Device) shortage(bytes int64) error {
+	return &hostmem.ShortageError{Need: bytes, Have: d.available(), Kind: "memory on " + d.name}
+}
+
+// Alloc implements driver.Device.
+func (d *Device) Alloc(bytes int) (driver.Memory, error) {
+	m := &memory{device: d}
+	err := d.use(func() error {
+		err := m.allocate(bytes)
+		if err == nil && bytes > 0 {
+			d.check(d.card.Zero(m.at, bytes))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// obtain returns new memory. If the card is full it frees what it can first.
+func (d *Device) obtain(bytes int) (kernels.Address, error) {
+	at, err := d.card.Alloc(bytes)
+	if errors.Is(err, ErrFull) && d.settle() == nil {
+		at, err = d.card.Alloc(bytes)
+	}
+	if errors.Is(err, ErrFull) {
+		return 0, d.shortage(int64(bytes))
+	}
+	d.check(err)
+	return at, d.failure
+}
+
+// Compile implements driver.Device.
+func (d *Device) Compile(f *ir.Func, state int) (driver.Compiled, error) {
+	p, err := plan.Build(f, state)
+	if err != nil {
+		return nil, err
+	}
+	return compiled{p, d}, nil
+}
+
+type compiled struct {
+	*plan.Plan
+	device *Device
+}
+
+func (c compiled) runner() *runner {
+	return newRunner(&machine{Device: c.device, dtype: c.DType, size: c.DType.Size()}, c.Plan)
+}
+
+// NewRunner implements driver.Compiled. The first run allocates.
+func (c compiled) NewRunner() (driver.Runner, error) { return c.runner(), nil }
+
+// WorkBytes implements driver.Compiled.
+func (c compiled) WorkBytes(rows int) int64 {
+	var bytes int64
+	for _, w := range c.runner().wants(rows) {
+		bytes += int64(w.bytes)
+	}
+	return bytes
+}
