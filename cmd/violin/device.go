@@ -2,15 +2,113 @@ package main
 
 import (
 	"fmt"
+	"regexp"
+	"strconv"
 
+	"github.com/spf13/cobra"
+
+	"github.com/violin/violin/cuda"
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/internal/hostmem"
 )
+
+// gpuWork is the size of a step from which a GPU should gain. A step's launches take
+// about a tenth of a millisecond, in which a CPU does a fraction of this.
+const gpuWork = 1e8
+
+var cudaSpec = regexp.MustCompile(`^cuda(?::([0-9]{1,9}))?(\+tf32)?$`)
 
 // openDevice returns the back end that --device names. work is about the number of
 // floating-point operations in one training step, which tells auto whether a GPU pays.
 func (c *console) openDevice(spec string, work float64) (*engine.Backend, error) {
-	if _ = work; spec != "auto" && spec != "cpu" {
-		return nil, badInput(fmt.Errorf("--device %s is not available in this build", spec))
+	switch parts := cudaSpec.FindStringSubmatch(spec); {
+	case parts != nil:
+		index, _ := strconv.Atoi("0" + parts[1]) // the pattern admits only digits
+		backend, err := cuda.Open(cuda.Settings{Index: index, TF32: parts[2] != ""})
+		if err != nil {
+			return nil, badInput(fmt.Errorf("--device %s: %w", spec, err))
+		}
+		return backend, nil
+	case spec == "auto" && cuda.Built:
+		backend, err := gpuFor(work)
+		if err == nil {
+			return backend, nil
+		}
+		c.notice("using the CPU: " + err.Error())
+	case spec != "auto" && spec != "cpu":
+		return nil, badInput(fmt.Errorf("--device must be auto, cpu, cuda or cuda:N, the last two with or without +tf32, not %q", spec))
 	}
 	return engine.CPU(engine.CPUSettings{})
+}
+
+// gpuFor looks at the size first, since starting the driver can take longer than a small job.
+func gpuFor(work float64) (*engine.Backend, error) {
+	if work < gpuWork {
+		return nil, fmt.Errorf("this job is too small to gain from a GPU (%.2g operations a step, under %.2g)", work, gpuWork)
+	}
+	return cuda.Open(cuda.Settings{})
+}
+
+type deviceReport struct {
+	Device     string `json:"device"`
+	Usable     bool   `json:"usable"`
+	Kernel     string `json:"kernel,omitempty"`
+	Name       string `json:"name,omitempty"`
+	Capability string `json:"capability,omitempty"`
+	Bytes      int64  `json:"memory_bytes,omitempty"`
+	Reason     string `json:"reason,omitempty"`
+}
+
+type devicesReport struct {
+	Devices []deviceReport `json:"devices"`
+}
+
+func findDevices() []deviceReport {
+	var cpu *engine.Backend // the default
+	found := []deviceReport{{Device: cpu.Name(), Usable: true, Kernel: cpu.Kernel()}}
+	cards, err := cuda.Cards()
+	if err != nil {
+		return append(found, deviceReport{Device: "cuda", Reason: oneLine(err)})
+	}
+	for i, card := range cards {
+		r := deviceReport{Device: fmt.Sprint("cuda:", i), Name: card.Name, Capability: card.Capability, Bytes: card.Memory}
+		if backend, err := cuda.Open(cuda.Settings{Index: i}); err != nil {
+			r.Reason = oneLine(err)
+		} else {
+			r.Usable, r.Kernel = true, backend.Kernel()
+		}
+		found = append(found, r)
+	}
+	return found
+}
+
+func (r deviceReport) row() []string {
+	text := r.Kernel + " kernels"
+	if !r.Usable {
+		text = "not usable: " + r.Reason
+	}
+	if r.Name != "" {
+		text = fmt.Sprintf("%s, compute capability %s, %s; %s", r.Name, r.Capability, hostmem.Format(r.Bytes), text)
+	}
+	return []string{r.Device, text}
+}
+
+func devicesCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "devices", Short: "List the places to train, and test each GPU", Example: "  violin devices", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, report := newConsole(cmd), devicesReport{findDevices()}
+			if asJSON {
+				return printJSON(c, report)
+			}
+			var rows [][]string
+			for _, r := range report.Devices {
+				rows = append(rows, r.row())
+			}
+			return c.table(rows...)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as one JSON object")
+	return cmd
 }

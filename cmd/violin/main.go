@@ -34,6 +34,7 @@ func commands() []*cobra.Command {
 		exportCommand(),
 		benchCommand(),
 
+		devicesCommand(),
 		versionCommand(),
 	}
 }

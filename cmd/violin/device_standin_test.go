@@ -1,0 +1,138 @@
+//go:build cudadrv && standin
+
+package main
+
+import (
+	"bytes"
+	"debug/elf"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	// largeStep is just large enough for auto to want a GPU.
+	largeStep = "bench step --dim 320 --width 320 --batch 64 --json --device "
+	smallStep = "bench step --dim 9 --width 5 --batch 3 --json --device "
+)
+
+func TestAWholeRunOnTheDevice(t *testing.T) {
+	r := decode[runReport](t, invoke(t, "run sparse-net --dim 100 --device cuda --json"), 0)
+	if t.Logf("%v of the gain in %d queries", r.ShareOfGain, r.Queries); r.Device != "cuda:0" || !(r.ShareOfGain >= 0.99) {
+		t.Errorf("it ran on %s", r.Device)
+	}
+}
+
+func TestTheDeviceThatIsNamedIsUsed(t *testing.T) {
+	for _, c := range []struct{ line, cublas, device, kernel string }{
+		{smallStep + "cuda:1", "off", "cuda:1", "tiled"},
+		{smallStep + "cuda+tf32", filepath.Join(os.Getenv("LD_LIBRARY_PATH"), "libcublas.so.13"), "cuda:0", "cublas-tf32"},
+		{largeStep + "auto", "", "cuda:0", "cublas"},
+	} {
+		t.Setenv("VIOLIN_CUBLAS", c.cublas)
+		o := invoke(t, c.line)
+		if r := decode[stepReport](t, o, 0); r.Device != c.device || r.Kernel != c.kernel || r.Bytes <= 0 || o.stderr != "" {
+			t.Errorf("%s gave %+v", c.line, o)
+		}
+	}
+	invoke(t, smallStep+"cuda:2").refused(t, exitBadInput, "there is no cuda:2; the last GPU is cuda:1")
+	o := invoke(t, smallStep+"auto")
+	if o.refused(t, 0, "using the CPU: this job is too small"); decode[stepReport](t, o, 0).Device != "cpu" {
+		t.Errorf("auto took the GPU for a small job")
+	}
+}
+
+func TestDevicesListsEveryCard(t *testing.T) {
+	want := deviceReport{Device: "cuda:1", Usable: true, Kernel: "cublas", Name: "Stand-in 1", Capability: "9.0", Bytes: 2 << 30}
+	if found := decode[devicesReport](t, invoke(t, "devices --json"), 0).Devices; len(found) != 3 || found[2] != want {
+		t.Errorf("found %+v", found)
+	}
+}
+
+func TestCuBLASOfPythonServesTheDevice(t *testing.T) {
+	standin, driverOnly, python := os.Getenv("LD_LIBRARY_PATH"), t.TempDir(), t.TempDir()
+	folder := filepath.Join(python, "lib/python3.12/site-packages/nvidia/cu13/lib")
+	for _, err := range []error{
+		os.MkdirAll(folder, 0o777),
+		os.Symlink(filepath.Join(standin, "libcuda.so.1"), filepath.Join(driverOnly, "libcuda.so.1")),
+		os.Symlink(filepath.Join(standin, "libcuda.so.1"), filepath.Join(folder, "libcublas.so.13")),
+	} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Setenv("LD_LIBRARY_PATH", driverOnly)
+	t.Setenv("VIRTUAL_ENV", python)
+	if found := decode[devicesReport](t, invoke(t, "devices --json"), 0).Devices; found[1].Kernel != "cublas" {
+		t.Errorf("found %+v", found)
+	}
+}
+
+// withoutDriver returns an empty folder, or on a machine that has a driver one that hides it.
+func withoutDriver(t *testing.T) string {
+	folder := t.TempDir()
+	if known, _ := os.ReadFile("/etc/ld.so.cache"); bytes.Contains(known, []byte("libcuda.so.1")) {
+		if err := os.WriteFile(filepath.Join(folder, "libcuda.so.1"), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return folder
+}
+
+func TestADeviceThatCannotBeUsed(t *testing.T) {
+	libraries, err := elf.Open(self()[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	if needed, _ := libraries.ImportedLibraries(); slices.ContainsFunc(needed, func(name string) bool { return strings.HasPrefix(name, "libcu") }) {
+		t.Errorf("the binary needs %v", needed)
+	}
+	for _, c := range []struct{ name, variable, value, reason string }{
+		{"no driver", "LD_LIBRARY_PATH", withoutDriver(t), "no NVIDIA driver was found"},
+		{"NVIDIA's driver and no card", "LD_LIBRARY_PATH", os.Getenv("REAL_DRIVER"), "the NVIDIA driver found no GPU"},
+		{"an old driver", "STANDIN_VERSION", "11080", "is for CUDA 11.8, and 12.0 (driver 525) or later is needed"},
+		{"an old card", "STANDIN_CAPABILITY", "70", "has compute capability 7.0, and 7.5 or later is needed"},
+		{"wrong results", "STANDIN_SKIP_AT", "2", "cuda:0 failed its self-test"},
+		{"a cuBLAS that is not there", "VIOLIN_CUBLAS", "/nowhere/libcublas.so", "VIOLIN_CUBLAS=/nowhere/libcublas.so cannot be loaded"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Setenv("CUDA_VISIBLE_DEVICES", "")
+			t.Setenv(c.variable, c.value)
+			invoke(t, smallStep+"cuda").refused(t, exitBadInput, c.reason)
+			o := invoke(t, largeStep+"auto")
+			if o.refused(t, 0, c.reason); decode[stepReport](t, o, 0).Device != "cpu" {
+				t.Errorf("auto gave %+v", o)
+			}
+			if o := invoke(t, "devices"); o.status != 0 || !strings.Contains(o.stdout, c.reason) {
+				t.Errorf("devices gave %+v", o)
+			}
+		})
+	}
+}
+
+func TestADeviceThatFailsDuringARun(t *testing.T) {
+	for variable, text := range map[string]string{
+		"STANDIN_REFUSE_AT": "cuda:0: launching ",
+		"STANDIN_FAULT_AT":  "cuda:0: a kernel failed: ",
+		"STANDIN_LOSE_AT":   "cuda:0: the device is lost",
+	} {
+		t.Run(variable, func(t *testing.T) {
+			line, out := "run sparse-net --dim 20 --budget 150 --json --out", t.TempDir()
+			t.Setenv(variable, "3000")
+			o := invoke(t, line, out, "--device", "cuda")
+			o.refused(t, exitFailed, text)
+			failed := decode[runReport](t, o, exitFailed)
+			// No query is lost: the CPU carries on from the journal.
+			if resumed := decode[runReport](t, invoke(t, line, out, "--device", "cpu"), 0); failed.Queries == 0 || resumed.Queries <= failed.Queries {
+				t.Errorf("it failed after %d queries, and was resumed to %d", failed.Queries, resumed.Queries)
+			}
+		})
+	}
+}
+
+func TestADeviceWithTooLittleMemory(t *testing.T) {
+	t.Setenv("STANDIN_MEMORY", "50000000")
+	invoke(t, "bench step --dim 4096 --width 4096 --device cuda").refused(t, exitBadInput, "MB of memory on cuda:0, and 50 MB is available")
+}
