@@ -1,0 +1,5 @@
+//go:build cudadrv && !standin
+
+package cuda
+
+const simulated = false

@@ -1,0 +1,14 @@
+# make OUT=folder CUDA_INCLUDE=folder builds the stand-in driver. KERNELS may name a changed copy of the kernels.
+KERNELS = ../../kernels/src
+OPTIMIZE = -O2
+# Hardened jumps refuse to change stacks.
+FLAGS = -std=c++17 -fPIC -fvisibility=hidden -fno-strict-aliasing -U_FORTIFY_SOURCE -fcf-protection=none -Wall -Wextra -Werror -isystem $(CUDA_INCLUDE)
+OBJECTS = $(addprefix $(OUT)/,driver.o cublas.o simulate.o)
+
+$(OUT)/libcuda.so.1: $(OBJECTS) kernels.cc $(wildcard $(KERNELS)/*)
+	$(CXX) $(FLAGS) $(OPTIMIZE) -fsanitize=alignment -fsanitize-undefined-trap-on-error -I$(KERNELS) -shared -Wl,-Bsymbolic -o $@ kernels.cc $(OBJECTS)
+	ln -sf libcuda.so.1 $(OUT)/libcublas.so.13
+
+$(OUT)/%.o: %.cc standin.h
+	@mkdir -p $(OUT)
+	$(CXX) $(FLAGS) -O2 -c -o $@ $<

@@ -1,0 +1,174 @@
+//go:build cudadrv && standin
+
+package cuda
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/violin/violin/cuda/internal/gpu"
+	"github.com/violin/violin/cuda/internal/standin"
+	"github.com/violin/violin/internal/conformance"
+	"github.com/violin/violin/nets"
+	"github.com/violin/violin/nets/learn"
+)
+
+const simulated = true
+
+func TestMain(m *testing.M) {
+	counts, err := os.CreateTemp("", "standin")
+	if err == nil {
+		defer func() { _ = os.Remove(counts.Name()) }()
+		err = os.Setenv(standin.CountsVariable, counts.Name())
+	}
+	if err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+// counted returns what the driver is asked to do during work.
+func counted(t *testing.T, work func()) standin.Counts {
+	t.Helper()
+	before := conformance.Must(standin.Read())(t)
+	work()
+	return conformance.Must(standin.Read())(t).Minus(before)
+}
+
+// filled returns a learner that has taken one step on a full window.
+func filled(t *testing.T, d *gpu.Device, n nets.Net, s learn.Settings) *learn.Online {
+	s.Backend, s.Steps = backendOf(d), 1
+	o, random := conformance.Must(learn.NewOnline(conformance.Must(n.Class())(t), s))(t), rand.New(rand.NewPCG(1, 2))
+	for range s.Window {
+		check(t, o.Observe(sample(random, n.Dim)))
+	}
+	check(t, o.Update())
+	check(t, d.Sync())
+	return o
+}
+
+func TestTheStepIsAFewLaunchesAndNothingElse(t *testing.T) {
+	d := deviceWith(t, gpu.Options{})
+	// At the first size, the count also shows that Adam runs inside the gradient's product.
+	for _, c := range []struct{ dim, width, batch, launches int }{{1024, 4096, 64, 12}, {64, 64, 1, 9}, {333, 777, 19, 12}, {300, 200, 600, 14}} {
+		var o *learn.Online
+		held := counted(t, func() {
+			o = filled(t, d, nets.Net{Dim: c.dim, Hidden: []int{c.width}}, learn.Settings{Rule: learn.Adam, Window: c.batch})
+		}).Held
+		got := counted(t, func() { check(t, o.Update()) })
+		if t.Logf("%+v: %+v", c, got); got.Launches > int64(c.launches) || got != (standin.Counts{Launches: got.Launches}) {
+			t.Fail()
+		}
+		if held != o.Bytes() {
+			t.Errorf("%+v holds %d bytes, but reports %d", c, held, o.Bytes())
+		}
+		o.Close()
+	}
+}
+
+func TestCuBLASTakesStackedAndJoinedProductsInOneCall(t *testing.T) {
+	o := filled(t, deviceWith(t, gpu.Options{BLAS: true, TF32: true}), nets.Net{Dim: 512, Hidden: []int{512}}, learn.Settings{Rule: learn.Adam, Window: 16})
+	defer o.Close()
+	if got := counted(t, func() { check(t, o.Update()) }); got != (standin.Counts{Launches: got.Launches, Products: 2}) {
+		t.Errorf("a step took %+v", got)
+	}
+}
+
+func TestARoundUploadsOnlyItsSampleAndNeverWaits(t *testing.T) {
+	const dim, rounds = 50, 40
+	class := conformance.Must(nets.Net{Dim: dim, Hidden: []int{8}, Radius: 1, OutputRadius: 1}.Class())(t)
+	o := conformance.Must(learn.NewOnline(class, learn.Settings{Steps: 2, Window: 30, Backend: backendOf(deviceWith(t, gpu.Options{}))}))(t)
+	defer o.Close()
+	random := rand.New(rand.NewPCG(1, 2))
+	round := func() {
+		check(t, o.Observe(sample(random, dim)))
+		check(t, o.Update())
+	}
+	round() // uploads the programs
+	for range rounds {
+		if got := counted(t, round); got.Uploaded != 4*(4*dim+5) || got.Downloads+got.Waits+got.Frees > 0 {
+			t.Fatalf("a round took %+v", got)
+		}
+	}
+}
+
+func TestMemoryIsFlatOverTenThousandSteps(t *testing.T) {
+	d := deviceWith(t, gpu.Options{})
+	check(t, d.Sync())
+	whole := counted(t, func() {
+		o, random := filled(t, d, nets.Net{Dim: 5, Hidden: []int{3}}, learn.Settings{Rule: learn.Adam, Window: 4}), rand.New(rand.NewPCG(3, 4))
+		defer o.Close()
+		steps := counted(t, func() {
+			for step := range 10_000 {
+				if check(t, o.Update()); step%100 == 0 {
+					check(t, o.Observe(sample(random, 5)))
+					conformance.Must(o.Mean())(t)
+				}
+			}
+		})
+		if steps.Allocations != 0 || steps.Held != 0 {
+			t.Errorf("the steps took %+v", steps)
+		}
+		if allocations := testing.AllocsPerRun(100, func() { check(t, o.Update()) }); allocations > 0 {
+			t.Errorf("a step makes %v allocations in Go", allocations)
+		}
+	})
+	if whole.Held != 0 {
+		t.Errorf("%d bytes outlive the learner", whole.Held)
+	}
+}
+
+func TestForgottenMemoryIsCollected(t *testing.T) {
+	d := deviceWith(t, gpu.Options{})
+	held := counted(t, func() { conformance.Must(d.Alloc(1000))(t) }).Held
+	for tries := 0; held > 0 && tries < 500; tries++ {
+		held += counted(t, func() {
+			runtime.GC()
+			time.Sleep(10 * time.Millisecond)
+			check(t, d.Sync())
+		}).Held
+	}
+	if held != 0 {
+		t.Errorf("%d bytes are still held", held)
+	}
+}
+
+// Each fault goes into a copy of the kernels, and the conformance suite must then fail.
+func TestPlantedFaultsFailTheSuite(t *testing.T) {
+	out := t.TempDir()
+	for _, c := range []struct{ name, file, old, new, part, symptom string }{
+		{"an over-read whose value is never used", "fused.cuh", "i < inside && !immediate", "!immediate", "reductions", "out of bounds in fused_f32"},
+		{"a missing barrier in the product", "product.cuh", "__syncthreads();", "", "products", "is off by"},
+		{"a missing barrier after a block's sum", "reduce.cuh", "T(0);\n  __syncthreads();", "T(0);", "threshold", "part at a barrier or shuffle in threshold_f32"},
+		{"a barrier that some threads skip", "reduce.cuh", "total;\n      __syncthreads();", "total;\n      if (t < 2 * half) __syncthreads();", "reductions", "part at a barrier"},
+		{"an overrun of shared memory", "reduce.cuh", "totals = shared<T>()", "totals = shared<T>() + 1", "reductions", "out of bounds in combine_f32"},
+		{"an accumulator that is never cleared", "fused.cuh", "me.slot(code[pc].x) = start;", "(void)start;", "reductions", "is off by NaN"},
+		{"a misaligned wide access", "product.cuh", "Int(at) % 16 == 0", "at", "products", "misaligned access in product_small_f32"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			source := t.TempDir()
+			check(t, os.CopyFS(source, os.DirFS("internal/kernels/src")))
+			text := string(conformance.Must(os.ReadFile(filepath.Join(source, c.file)))(t))
+			if strings.Count(text, c.old) != 1 {
+				t.Fatalf("%s no longer holds %q once", c.file, c.old)
+			}
+			check(t, os.WriteFile(filepath.Join(source, c.file), []byte(strings.Replace(text, c.old, c.new, 1)), 0o600))
+			maker := exec.CommandContext(t.Context(), "make", "-C", "internal/standin/src", "-W", "kernels.cc", "OUT="+out, "KERNELS="+source, "OPTIMIZE=-O0")
+			if output, err := maker.CombinedOutput(); err != nil {
+				t.Fatalf("%v\n%s", err, output)
+			}
+			suite := exec.CommandContext(t.Context(), os.Args[0], "-test.short", fmt.Sprint("-test.run=TestConformance/tiled/float32/", c.part))
+			suite.Env = append(os.Environ(), "LD_LIBRARY_PATH="+out)
+			if output, err := suite.CombinedOutput(); err == nil || !strings.Contains(string(output), c.symptom) {
+				t.Errorf("the suite ended with %v, and should have said %q:\n%.2000s", err, c.symptom, output)
+			}
+		})
+	}
+}

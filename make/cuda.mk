@@ -1,0 +1,52 @@
+# The CUDA back end. docs/gpu.md describes these targets.
+
+# The folder that holds CUDA 12's cuda.h. Unless it is given, the header comes from conda-forge.
+CUDA_INCLUDE ?= $$(scripts/conda-env cuda-header --no-deps cuda-cudart-dev_linux-64=12.9.79)/targets/x86_64-linux/include
+CUDA_TOOLS = $$(scripts/conda-env cuda-tools cuda-version=12.9 cuda-nvcc-tools=12.9.86 cuda-nvcc-dev_linux-64=12.9.86 cuda-cudart-dev_linux-64=12.9.79)/bin
+CUDA_DRIVER = $$(scripts/conda-env cuda-driver --no-deps cuda-compat-impl=575)
+# cu uses deprecated functions. Its own -I flags must not come first, since they may lead to CUDA 13.
+CUDA_ENV = CGO_ENABLED=1 CGO_CPPFLAGS="-I$(CUDA_INCLUDE) -Wno-deprecated-declarations"
+CUDA_KERNELS = cuda/internal/kernels
+STANDIN = $(CURDIR)/bin/standin
+STANDIN_TEST = $(CUDA_ENV) CUDA_INCLUDE="$(CUDA_INCLUDE)" LD_LIBRARY_PATH="$(STANDIN)" go test -timeout 30m -count 1 -tags cudadrv,standin
+
+.PHONY: cuda cuda-header cuda-generate cuda-check-generated cuda-lint standin test-cuda gpu-check
+
+cuda: cuda-header
+	$(CUDA_ENV) go build -tags cudadrv -o bin/ ./cmd/violin
+
+cuda-header:
+	@grep -qs 'define CUDA_VERSION 12' "$(CUDA_INCLUDE)/cuda.h" || { \
+		echo "CUDA 12's cuda.h was not found. Install micromamba, or name its folder: make cuda CUDA_INCLUDE=/usr/local/cuda-12/include" >&2; exit 1; }
+
+# nvcc stamps its own PTX version, which only the newest drivers accept. The code
+# needs no more than 8.0 (driver 525), and ptxas holds it to that.
+cuda-generate:
+	go run ./$(CUDA_KERNELS)/gen >$(CUDA_KERNELS)/src/abi.h
+	"$(CUDA_TOOLS)/nvcc" -std=c++17 -arch=compute_75 -ptx -Werror all-warnings -o $(CUDA_KERNELS)/kernels.ptx $(CUDA_KERNELS)/src/kernels.cu
+	sed -i 's/^\.version .*/.version 8.0/' $(CUDA_KERNELS)/kernels.ptx
+
+cuda-check-generated: cuda-generate
+	git diff --exit-code --stat -- $(CUDA_KERNELS)/src/abi.h $(CUDA_KERNELS)/kernels.ptx
+	for card in 75 80 90; do "$(CUDA_TOOLS)/ptxas" -Werror -arch=sm_$$card -o /dev/null $(CUDA_KERNELS)/kernels.ptx || exit; done
+
+cuda-lint: cuda-header
+	$(CUDA_ENV) go vet -tags cudadrv ./cuda/... ./cmd/violin
+	$(CUDA_ENV) $(LINT) run --build-tags cudadrv,standin ./cuda/... ./cmd/violin
+
+standin: cuda-header
+	$(MAKE) -C cuda/internal/standin/src OUT="$(STANDIN)" CUDA_INCLUDE="$(CUDA_INCLUDE)"
+
+test-cuda: cuda-check-generated standin
+	$(STANDIN_TEST) ./cuda/...
+	$(STANDIN_TEST) -race -run Concurrent ./cuda
+	REAL_DRIVER="$(CUDA_DRIVER)/cuda-compat" $(STANDIN_TEST) -run Device ./cmd/violin
+
+gpu-check: cuda-header
+	rm -rf bin/gpu-check
+	mkdir -p bin/gpu-check
+	$(CUDA_ENV) go build -tags cudadrv -ldflags '-s -w' -o bin/gpu-check/violin ./cmd/violin
+	$(CUDA_ENV) go test -c -tags cudadrv -ldflags '-s -w' -o bin/gpu-check/cuda.test ./cuda
+	cp cuda/check/run cuda/check/peers.py bench/peers/step.py bin/gpu-check/
+	test $$(cat bin/gpu-check/* | wc -c) -lt 60000000
+	@echo "Copy bin/gpu-check to a machine with a GPU, and there start gpu-check/run"
