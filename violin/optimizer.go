@@ -254,7 +254,7 @@ func (o *Optimizer) use(observation Observation) {
 func (o *Optimizer) nextRound(budget int) {
 	caughtUp := o.used >= o.lastID
 	switch target := o.settings.StopAt; {
-	case caughtUp && target != nil && o.bestValue >= o.settings.sign()**target:
+	case caughtUp && target != nil && o.best.Action != nil && o.bestValue >= o.settings.sign()**target:
 		o.result.Stopped = Reached
 		return
 	case caughtUp && o.result.Queries >= budget:

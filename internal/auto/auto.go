@@ -30,9 +30,10 @@ type Search struct {
 	free      []int // the coordinates that can move
 	precision precision
 	basis     basis
-	subspaces int     // the random subspaces tried so far
-	origin    float64 // the first value, which gains are measured from
-	glanced   bool    // a wide stencil has interrupted a climb
+	subspaces int       // the random subspaces tried so far
+	origin    float64   // the first value, which gains are measured from
+	glanced   bool      // a wide stencil has interrupted a climb
+	blocked   []float64 // the failure just beyond the last line search's result, or nil
 	best      spot
 	net       *netModel
 }

@@ -26,6 +26,14 @@ func (b basis) size(otherwise int) int {
 	return otherwise
 }
 
+// prune drops the coordinates that left the reward unchanged, if most of many did.
+func (b *basis) prune(gradient []float64) {
+	kept := slices.DeleteFunc(slices.Clone(b.coordinates), func(i int) bool { return gradient[i] == 0 })
+	if len(b.coordinates) > 2*fewCoordinates && len(kept) > 0 && 3*len(kept) < len(b.coordinates) {
+		b.coordinates = kept
+	}
+}
+
 // measure returns the reward's gradient within the basis. If diagonal is not nil
 // the differences are central, and it receives the coordinates' curvatures.
 func (b basis) measure(s *Search, here spot, diagonal []float64) ([]float64, error) {

@@ -2,6 +2,7 @@ package auto
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -11,11 +12,13 @@ import (
 // climb is an ascent to a local maximum.
 type climb struct {
 	*Search
-	here      spot
-	slopes    []float64 // the reward's gradient here
-	model     quadratic
-	iteration int
-	sharpened bool // precision has been measured again since the last real gain
+	here         spot
+	slopes       []float64 // the reward's gradient here
+	model        quadratic
+	iteration    int
+	blockedInRow int
+	walls        []int // coordinates that would lead where evaluations fail
+	sharpened    bool  // precision has been measured again since the last real gain
 }
 
 func (s *Search) climb(here spot) error {
@@ -72,7 +75,7 @@ func (c *climb) held(gradient []float64) (held []int) {
 func (c *climb) advance() (bool, error) {
 	gradient := c.total(c.basis, c.slopes, c.here.point)
 	held := c.held(gradient)
-	direction, sized := c.model.step(gradient, held)
+	direction, sized := c.model.step(gradient, slices.Concat(held, c.walls))
 	length := floats.Norm(direction, math.Inf(1))
 	step := firstReach / length
 	if sized {
@@ -84,6 +87,12 @@ func (c *climb) advance() (bool, error) {
 	next, err := c.lineSearch(c.here, gradient, direction, step, 6)
 	if err != nil {
 		return false, err
+	}
+	if found, err := c.findWalls(next); found || err != nil {
+		if err == nil && next.value > c.here.value {
+			err = c.moveTo(next, gradient)
+		}
+		return true, err
 	}
 	if next, err = c.consultNet(next); err != nil {
 		return false, err
@@ -105,6 +114,28 @@ func (c *climb) advance() (bool, error) {
 		c.sharpened = false
 	}
 	return true, c.moveTo(next, gradient)
+}
+
+// findWalls follows a line search that a failure cut short. It tries that failure's
+// move one coordinate at a time, and holds those that fail, so that the climb slides
+// along the edge of what can be evaluated and does not keep running into it.
+func (c *climb) findWalls(next spot) (found bool, err error) {
+	if c.blockedInRow++; c.blocked == nil {
+		c.blockedInRow = 0
+	}
+	if c.blockedInRow < 2 {
+		return false, nil
+	}
+	moved := slices.DeleteFunc(slices.Clone(c.basis.coordinates), func(i int) bool { return c.blocked[i] == next.point[i] })
+	rewards, err := c.probe(len(moved), func(j int) []float64 {
+		return nudged(next.point, moved[j], 2*(c.blocked[moved[j]]-next.point[moved[j]]))
+	})
+	for j, reward := range rewards {
+		if math.IsNaN(reward) && !slices.Contains(c.walls, moved[j]) {
+			c.walls, found = append(c.walls, moved[j]), true
+		}
+	}
+	return found, err
 }
 
 // glance looks for a higher hill when the first climb slows, before any queries go
@@ -131,6 +162,7 @@ func (c *climb) moveTo(next spot, gradient []float64) error {
 	if err != nil {
 		return err
 	}
+	c.basis.prune(slopes)
 	after := c.total(c.basis, slopes, next.point)
 	c.model.learn(space.Moved(next.point, -1, c.here.point), space.Moved(gradient, -1, after))
 	if wide := c.precision.wideStep(); curvatures != nil {
@@ -160,6 +192,6 @@ func (c *climb) stalled() (bool, error) {
 	if err := c.calibrate(c.here); err != nil {
 		return false, err
 	}
-	c.model, c.precision.central = quadratic{}, true
+	c.model, c.walls, c.precision.central = quadratic{}, nil, true
 	return true, c.restart()
 }

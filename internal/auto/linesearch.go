@@ -28,6 +28,7 @@ func (s *Search) lineSearch(here spot, gradient, direction []float64, step float
 		s.Space.Project(point)
 		return point
 	}
+	s.blocked = nil
 	length, slope := floats.Norm(direction, math.Inf(1)), floats.Dot(gradient, direction)
 	if !(slope > 0 && length > 0 && step > 0) || math.IsInf(step*length, 0) {
 		return here, nil
@@ -59,6 +60,9 @@ func (s *Search) lineSearch(here spot, gradient, direction []float64, step float
 			break
 		}
 		step = min(step, max(trials[best].step, s.trust(here.point)/length))
+	}
+	if best+1 < len(trials) && math.IsNaN(trials[best+1].reward) {
+		s.blocked = trials[best+1].point
 	}
 	return trials[best].spot, nil
 }

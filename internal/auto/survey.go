@@ -117,9 +117,14 @@ func (v *survey) tolerance() float64 {
 	return min(max(v.slopeError()/rootMeanSquare(v.slopes), 1e-4), 0.05)
 }
 
-// flat reports whether the slopes are no more than their own error.
+// flat reports whether the slopes are no more than their own error. The central
+// slope from calibration is free of the curvature that biases them at a saddle.
 func (v *survey) flat() bool {
-	return len(v.slopes) >= 4 && !v.precision.random && rootMeanSquare(v.slopes) <= 3*v.slopeError() && v.precision.slope <= v.slopeError()
+	if len(v.slopes) < 4 || v.precision.random {
+		return false
+	}
+	typical := rootMeanSquare(v.slopes)
+	return typical <= 3*v.slopeError() && v.precision.slope <= v.slopeError() || v.precision.slope < typical/1000
 }
 
 // confirms reports whether a fit predicts the slopes measured after it was made.

@@ -47,6 +47,14 @@ type Descent struct {
 // fit. The parameters start at zero.
 func New(device driver.Device, loss *ir.Func, params []Param, settings Settings, rows int) (*Descent, error) {
 	d := &Descent{device: device, params: params, logits: make([]int, len(params))}
+	// Building makes a constant for each row, so an absurd size must not get that far.
+	var least float64
+	for _, in := range loss.Inputs()[:len(params)] {
+		least += 3 * float64(in.Shape.Size()) * float64(loss.DType().Size())
+	}
+	if err := device.Reserve(int64(min(least, 1<<62))); err != nil && least > 1<<36 {
+		return nil, err
+	}
 	state, err := d.build(loss, settings)
 	if err != nil {
 		return nil, err

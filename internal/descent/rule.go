@@ -1,6 +1,7 @@
 package descent
 
 import (
+	"math"
 	"math/rand/v2"
 
 	"github.com/violin/violin/internal/ir"
@@ -93,6 +94,11 @@ func (u *update) exponentiated(p Param, s Settings, w, gradient *ir.Node) (*ir.N
 		u.next[i], u.pace = u.Mul(next, u.Apply(ir.Less, next, cycle)), u.Div(u.Sub(cycle, u.old[i]), cycle)
 	}
 	gradient = asRows(u.Builder, gradient)
+	// A weight's logit must stand above the logarithm of the row's length.
+	s.LogitRate *= max(1, math.Log(float64(gradient.Shape[1]))/math.Log(1e4))
+	if gradient.Shape[0] == 1 { // with no noise, only decay undoes an early wrong choice
+		s.LogitDecay *= 2
+	}
 	largest := u.ReduceAxes(ir.ReduceMax, u.Apply(ir.Abs, gradient), 1)
 	scale := u.Apply(ir.Sqrt, u.Div(u.average(w.Label+" scale", scaleMemory, u.Square(largest)), u.scaleWeight))
 	step := u.Mul(u.Div(u.Scale(s.LogitRate, u.pace), u.Shift(leastScale, scale)), u.average(w.Label+" momentum", logitMomentum, gradient))

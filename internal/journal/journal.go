@@ -49,7 +49,7 @@ type Journal[R any] struct {
 func Open[R any](path string, header Header, first ...R) (j *Journal[R], records []R, err error) {
 	j = &Journal[R]{path: path, lock: flock.New(path + ".lock")}
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return nil, nil, err
+		return nil, nil, &ConflictError{path, "its folder cannot be made: " + err.Error()}
 	}
 	if locked, err := j.lock.TryLock(); err != nil {
 		return nil, nil, fmt.Errorf("cannot lock %s: %w", path, err)

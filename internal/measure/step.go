@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -26,9 +27,8 @@ func NewStep(c Case, s learn.Settings) (*Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Rate, s.Steps, s.Window, s.Backend, s.Seed = 1e-3, 1, c.Batch, c.Backend, c.Seed; s.Rule == "" {
-		s.Rule = learn.Adam
-	}
+	s.Rule, s.Loss = cmp.Or(s.Rule, learn.Adam), cmp.Or(s.Loss, learn.PaperLoss(1, 1))
+	s.Rate, s.Steps, s.Window, s.Backend, s.Seed = 1e-3, 1, c.Batch, c.Backend, c.Seed
 	online, err := learn.NewOnline(class, s)
 	if err != nil {
 		return nil, err

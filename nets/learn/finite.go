@@ -24,7 +24,7 @@ type Finite struct {
 }
 
 // NewFinite returns a learner over models with scalar outputs, of any classes. A
-// zero loss means PaperLoss(1, 1).
+// zero loss means the default of Settings.
 func NewFinite(models []nets.Model, loss Loss) (*Finite, error) {
 	families, err := familiesOf(models)
 	if err != nil {
@@ -32,7 +32,7 @@ func NewFinite(models []nets.Model, loss Loss) (*Finite, error) {
 	}
 	f := &Finite{families: families, weights: hedge.New(len(models))}
 	for _, family := range families {
-		session, err := family.lossSession(cmp.Or(loss, PaperLoss(1, 1)))
+		session, err := family.lossSession(cmp.Or(loss, unclipped))
 		if err != nil {
 			return nil, err
 		}

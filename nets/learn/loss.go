@@ -70,6 +70,8 @@ func PaperLoss(gradientBound, hessianBound float64) Loss {
 	}
 }
 
+var unclipped = PaperLoss(0, 0)
+
 // Function returns the loss of a class with a scalar output. Its inputs are the
 // parameters; then Action, Base, U and V; then Reward, BaseReward, SlopeU, SlopeV
 // and Curvature. All but the parameters have a row for each sample.

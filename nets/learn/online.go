@@ -45,7 +45,8 @@ const (
 type Settings struct {
 	// Rule defaults to ExponentiatedGradient.
 	Rule Rule
-	// Loss defaults to PaperLoss(1, 1).
+	// Loss defaults to the paper's four terms with no clips, which assumes nothing
+	// of the reward's size.
 	Loss Loss
 	// Rate is Adam's learning rate; 0 means 0.02.
 	Rate float64
@@ -77,7 +78,7 @@ func NewOnline(class *nets.Class, s Settings) (*Online, error) {
 	if s.Steps < 0 || s.Window < 0 || !(s.Rate >= 0) || math.IsInf(s.Rate, 0) {
 		return nil, fmt.Errorf("steps, window and rate must be finite and not negative, not %d, %d and %v", s.Steps, s.Window, s.Rate)
 	}
-	loss, err := cmp.Or(s.Loss, PaperLoss(1, 1)).Function(class)
+	loss, err := cmp.Or(s.Loss, unclipped).Function(class)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestBenchmarksReportAndWriteTheirFiles(t *testing.T) {
+	step := decode[stepReport](t, invoke(t, "bench step --dim 33 --width 17 --batch 5 --device cpu --json"), 0)
+	if operations := step.GFLOPS * 1e9 * step.Seconds; step.Allocations != 0 || step.Device != "cpu" || int(operations+0.5) != 16*33*17*5 {
+		t.Errorf("got %+v", step)
+	}
+	folder := t.TempDir()
+	widths := decode[widthReport](t, invoke(t, "bench width --widths 8,64 --dim 9 --device cpu --json --out "+folder), 0)
+	if len(widths.Widths) != 2 || widths.Widths[1].Bytes <= widths.Widths[0].Bytes || !(widths.GFLOPS > 0 && widths.Bandwidth > 0) {
+		t.Errorf("got %+v", widths)
+	}
+	compared := 0
+	for _, c := range decode[hessianReport](t, invoke(t, "bench hessian --dim 5 --width 7,3 --batch 2 --precision float64 --activation softplus --device cpu --json --out "+folder), 0).Costs {
+		if c.DifferenceError > 0 && c.DifferenceError < 1e-5 {
+			compared++
+		}
+	}
+	if compared != 4 {
+		t.Errorf("%d derivatives agree with finite differences, want 4", compared)
+	}
+	for _, name := range []string{"width.json", "width.csv", "width.png", "hessian.json", "hessian.csv", "hessian.png"} {
+		if info, err := os.Stat(filepath.Join(folder, name)); err != nil || info.Size() == 0 {
+			t.Errorf("%s was not written: %v", name, err)
+		}
+	}
+}

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"math"
+	"path/filepath"
+	"testing"
+
+	"github.com/violin/violin/internal/conformance"
+	"github.com/violin/violin/internal/planner"
+	"github.com/violin/violin/nets"
+)
+
+func TestARunSavesItsNetInTheUsersUnitsAndCanStartFromIt(t *testing.T) {
+	for _, flags := range []string{"--model net", "--model net --ensemble 3", "--model net --minimize", "--model linear --ensemble 2 --bounds 0.9:1"} {
+		folder := t.TempDir()
+		saved, common := filepath.Join(folder, "model.safetensors"), "optimize --dim 3 --bounds -1:2 --start 1 --json "
+		r := decode[searchReport](t, invoke(t, common+flags+" --budget 300 --out "+folder+" --", self("hill")...), 0)
+		model := conformance.Must(conformance.Must(nets.Load(saved, ""))(t).Model())(t)
+		p := conformance.Must(planner.New(model.Class))(t)
+		p.Use(model.Values)
+		gain := math.Abs(float64(r.BestReward) - hill([]float64{1, 1, 1}))
+		if values, _, err := p.Gradients(r.BestAction); err != nil || math.Abs(values[0]-float64(r.BestReward)) > 0.2*gain {
+			t.Errorf("%s: the saved net gives %v where the reward is %v; %v", flags, values, r.BestReward, err)
+		}
+		if flags != "--model net" {
+			continue
+		}
+		if warm := decode[searchReport](t, invoke(t, common+"--budget 16 --start-model "+saved+" --", self("hill")...), 0); float64(warm.BestReward) < -0.05*gain {
+			t.Errorf("three rounds from the saved net reached %v", warm.BestReward)
+		}
+	}
+}

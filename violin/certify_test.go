@@ -1,0 +1,73 @@
+package violin_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/violin/violin/internal/problem"
+	"github.com/violin/violin/internal/space"
+	"github.com/violin/violin/violin"
+)
+
+// certifyStart leaves the search only the start, so that the certificate has no model to lean on.
+func certifyStart(t *testing.T, f func([]float64) float64, s violin.Settings) *violin.Certificate {
+	s.Certify, s.StopAt, s.Budget = &violin.Tolerances{}, new(math.Inf(-1)), 1000
+	return maximize(t, f, s).Certificate
+}
+
+func TestTheBoundsHoldAsOftenAsTheyClaim(t *testing.T) {
+	const trials, dim = 200, 20
+	held := 0
+	for seed := range uint64(trials) {
+		random := rand.New(rand.NewPCG(seed, 9))
+		g, hessian := space.Gaussian(random, dim), mat.NewSymDense(dim, nil)
+		for range 1 + seed%4 { // a low rank is the hard case
+			hessian.SymRankOne(hessian, random.NormFloat64(), mat.NewVecDense(dim, space.Gaussian(random, dim)))
+		}
+		var eigen mat.EigenSym
+		eigen.Factorize(hessian, false)
+		c := certifyStart(t, func(a []float64) float64 {
+			return floats.Dot(g, a) + mat.Inner(mat.NewVecDense(dim, a), hessian, mat.NewVecDense(dim, a))/2
+		}, violin.Settings{Dim: dim, Seed: seed})
+		within := func(i violin.Interval, x float64) bool { return i.Low <= x && x <= i.High }
+		if within(c.Gradient, floats.Norm(g, 2)) && within(c.Curvature, eigen.Values(nil)[dim-1]) {
+			held++
+		}
+	}
+	if t.Logf("the bounds held in %d trials of %d", held, trials); held < 0.95*trials {
+		t.Fail()
+	}
+}
+
+func TestTheStartOfTheSaddleIsNeverCertified(t *testing.T) {
+	for seed := range uint64(200) {
+		p, s := builtIn(t, "saddle", []string{"", "auto"}[seed%2], problem.Options{Seed: seed})
+		if c := certifyStart(t, p.Mean, s); c.Answer == violin.Yes || floats.Norm(c.Action, 2) != 0 {
+			t.Errorf("seed %d: %+v", seed, c)
+		}
+	}
+}
+
+func TestCertificatesRespectConstraints(t *testing.T) {
+	slope := func(a []float64) float64 { return a[0] - a[1]*a[1] }
+	for name, c := range map[string]struct {
+		start []float64
+		want  violin.Answer
+	}{"pressed on a bound": {[]float64{1, 0}, violin.Yes}, "free to leave one": {[]float64{-1, 0}, violin.No}, "inside": {[]float64{0.5, 0}, violin.No}} {
+		s := boxed(2, 0)
+		if s.Start = c.start; certifyStart(t, slope, s).Answer != c.want {
+			t.Errorf("%s: got %+v", name, certifyStart(t, slope, s))
+		}
+	}
+	for _, model := range []string{"", "auto"} {
+		p, s := builtIn(t, "sparse-net", model, problem.Options{Dim: 100})
+		s.Certify, s.StopAt, s.Budget = &violin.Tolerances{}, nil, 800
+		if r := maximize(t, p.Mean, s); r.Certificate.Answer != violin.Yes || r.Queries > s.Budget {
+			t.Errorf("a converged run of model %q gave %+v after %d queries", model, r.Certificate, r.Queries)
+		}
+	}
+}
