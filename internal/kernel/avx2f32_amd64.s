@@ -38,7 +38,7 @@ l1:
 	MOVQ         104(AX), R8
 	SUBQ         88(AX), R8
 	MOVQ         72(AX), R9
-	SUBQ         $+1, R9
+	SUBQ         $+2, R9
 	JL           l4
 
 l3:
@@ -51,16 +51,44 @@ l3:
 	PREFETCHT0   (SI)(DI*1)
 	PREFETCHT0   (SI)(R8*1)
 	ADDQ         112(AX), SI
+	ADDQ         112(AX), SI
 	ADDQ         BX, CX
 	ADDQ         40(AX), DX
-	SUBQ         $+1, R9
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS (CX), Y4
+	VFMADD231PS  Y4, Y2, Y1
+	VFMADD231PS  Y4, Y3, Y0
+	ADDQ         BX, CX
+	ADDQ         40(AX), DX
+	SUBQ         $+2, R9
 	JGE          l3
 
 l4:
+	ADDQ $+2, R9
+	SUBQ $+1, R9
+	JL   l6
+
+l5:
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS (CX), Y4
+	VFMADD231PS  Y4, Y2, Y1
+	VFMADD231PS  Y4, Y3, Y0
+	PREFETCHT0   (SI)
+	PREFETCHT0   (SI)(DI*1)
+	PREFETCHT0   (SI)(R8*1)
+	ADDQ         112(AX), SI
+	ADDQ         BX, CX
+	ADDQ         40(AX), DX
+	SUBQ         $+1, R9
+	JGE          l5
+
+l6:
 	ADDQ    $+1, R9
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l5
+	JLE     l7
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y2
@@ -69,7 +97,7 @@ l4:
 	VADDPS  Y2, Y0, Y0
 	ADDQ    DX, CX
 
-l5:
+l7:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -87,9 +115,9 @@ l5:
 l2:
 	ADDQ $+16, 24(SP)
 	SUBQ $+8, 24(SP)
-	JL   l7
+	JL   l9
 
-l6:
+l8:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y0
 	MOVQ         (AX), CX
@@ -102,30 +130,49 @@ l6:
 	MOVQ         104(AX), SI
 	SUBQ         88(AX), SI
 	MOVQ         72(AX), SI
-	SUBQ         $+1, SI
-	JL           l9
+	SUBQ         $+2, SI
+	JL           l11
 
-l8:
+l10:
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS (CX), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	ADDQ         BX, CX
+	ADDQ         40(AX), DX
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS (CX), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	ADDQ         BX, CX
+	ADDQ         40(AX), DX
+	SUBQ         $+2, SI
+	JGE          l10
+
+l11:
+	ADDQ $+2, SI
+	SUBQ $+1, SI
+	JL   l13
+
+l12:
 	VMOVUPS      (DX), Y1
 	VBROADCASTSS (CX), Y2
 	VFMADD231PS  Y2, Y1, Y0
 	ADDQ         BX, CX
 	ADDQ         40(AX), DX
 	SUBQ         $+1, SI
-	JGE          l8
+	JGE          l12
 
-l9:
+l13:
 	ADDQ    $+1, SI
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l10
+	JLE     l14
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y1
 	VADDPS  Y1, Y0, Y0
 	ADDQ    DX, CX
 
-l10:
+l14:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -134,12 +181,12 @@ l10:
 	ADDQ    $+32, 16(SP)
 	ADDQ    $+32, 8(SP)
 	SUBQ    $+8, 24(SP)
-	JGE     l6
+	JGE     l8
 
-l7:
+l9:
 	ADDQ         $+8, 24(SP)
 	CMPQ         24(SP), $+0
-	JLE          l11
+	JLE          l15
 	MOVQ         24(SP), CX
 	LEAQ         masks<>+0(SB), DX
 	NEGQ         CX
@@ -156,30 +203,49 @@ l7:
 	MOVQ         104(AX), SI
 	SUBQ         88(AX), SI
 	MOVQ         72(AX), SI
-	SUBQ         $+1, SI
-	JL           l13
+	SUBQ         $+2, SI
+	JL           l17
 
-l12:
+l16:
+	VMASKMOVPS   (DX), Y0, Y2
+	VBROADCASTSS (CX), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         BX, CX
+	ADDQ         40(AX), DX
+	VMASKMOVPS   (DX), Y0, Y2
+	VBROADCASTSS (CX), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         BX, CX
+	ADDQ         40(AX), DX
+	SUBQ         $+2, SI
+	JGE          l16
+
+l17:
+	ADDQ $+2, SI
+	SUBQ $+1, SI
+	JL   l19
+
+l18:
 	VMASKMOVPS   (DX), Y0, Y2
 	VBROADCASTSS (CX), Y3
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         BX, CX
 	ADDQ         40(AX), DX
 	SUBQ         $+1, SI
-	JGE          l12
+	JGE          l18
 
-l13:
+l19:
 	ADDQ       $+1, SI
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l14
+	JLE        l20
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VMASKMOVPS (CX), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	ADDQ       DX, CX
 
-l14:
+l20:
 	NOP
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), AX
@@ -187,7 +253,7 @@ l14:
 	ADDQ       AX, CX
 	ADDQ       $+32, 16(SP)
 
-l11:
+l15:
 	NOP
 	VLDMXCSR (SP)
 	VZEROUPPER
@@ -211,9 +277,9 @@ TEXT ·outer2AVX2F32(SB), NOSPLIT, $40-8
 	MOVQ     88(AX), CX
 	MOVQ     CX, 32(SP)
 	SUBQ     $+16, 24(SP)
-	JL       l16
+	JL       l22
 
-l15:
+l21:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -229,10 +295,44 @@ l15:
 	MOVQ         104(AX), R9
 	SUBQ         88(AX), R9
 	MOVQ         72(AX), R10
-	SUBQ         $+1, R10
-	JL           l18
+	SUBQ         $+2, R10
+	JL           l24
 
-l17:
+l23:
+	VMOVUPS      (BX), Y4
+	VMOVUPS      32(BX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y6, Y4, Y1
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS (CX)(DX*1), Y6
+	VFMADD231PS  Y6, Y4, Y3
+	VFMADD231PS  Y6, Y5, Y0
+	PREFETCHT0   (DI)
+	PREFETCHT0   (DI)(R8*1)
+	PREFETCHT0   (DI)(R9*1)
+	ADDQ         112(AX), DI
+	ADDQ         112(AX), DI
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	VMOVUPS      (BX), Y4
+	VMOVUPS      32(BX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y6, Y4, Y1
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS (CX)(DX*1), Y6
+	VFMADD231PS  Y6, Y4, Y3
+	VFMADD231PS  Y6, Y5, Y0
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	SUBQ         $+2, R10
+	JGE          l23
+
+l24:
+	ADDQ $+2, R10
+	SUBQ $+1, R10
+	JL   l26
+
+l25:
 	VMOVUPS      (BX), Y4
 	VMOVUPS      32(BX), Y5
 	VBROADCASTSS (CX), Y6
@@ -248,13 +348,13 @@ l17:
 	ADDQ         SI, CX
 	ADDQ         40(AX), BX
 	SUBQ         $+1, R10
-	JGE          l17
+	JGE          l25
 
-l18:
+l26:
 	ADDQ    $+1, R10
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l19
+	JLE     l27
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y4
@@ -268,7 +368,7 @@ l18:
 	VADDPS  Y4, Y0, Y0
 	ADDQ    DX, CX
 
-l19:
+l27:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -284,14 +384,14 @@ l19:
 	MOVQ    120(AX), CX
 	ADDQ    CX, 32(SP)
 	SUBQ    $+16, 24(SP)
-	JGE     l15
+	JGE     l21
 
-l16:
+l22:
 	ADDQ $+16, 24(SP)
 	SUBQ $+8, 24(SP)
-	JL   l21
+	JL   l29
 
-l20:
+l28:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y0
@@ -305,10 +405,33 @@ l20:
 	MOVQ         104(AX), DI
 	SUBQ         88(AX), DI
 	MOVQ         72(AX), DI
-	SUBQ         $+1, DI
-	JL           l23
+	SUBQ         $+2, DI
+	JL           l31
 
-l22:
+l30:
+	VMOVUPS      (BX), Y2
+	VBROADCASTSS (CX), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VBROADCASTSS (CX)(DX*1), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	VMOVUPS      (BX), Y2
+	VBROADCASTSS (CX), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VBROADCASTSS (CX)(DX*1), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	SUBQ         $+2, DI
+	JGE          l30
+
+l31:
+	ADDQ $+2, DI
+	SUBQ $+1, DI
+	JL   l33
+
+l32:
 	VMOVUPS      (BX), Y2
 	VBROADCASTSS (CX), Y3
 	VFMADD231PS  Y3, Y2, Y1
@@ -317,13 +440,13 @@ l22:
 	ADDQ         SI, CX
 	ADDQ         40(AX), BX
 	SUBQ         $+1, DI
-	JGE          l22
+	JGE          l32
 
-l23:
+l33:
 	ADDQ    $+1, DI
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l24
+	JLE     l34
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y2
@@ -333,7 +456,7 @@ l23:
 	VADDPS  Y2, Y0, Y0
 	ADDQ    DX, CX
 
-l24:
+l34:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -344,12 +467,12 @@ l24:
 	ADDQ    $+32, 16(SP)
 	ADDQ    $+32, 8(SP)
 	SUBQ    $+8, 24(SP)
-	JGE     l20
+	JGE     l28
 
-l21:
+l29:
 	ADDQ         $+8, 24(SP)
 	CMPQ         24(SP), $+0
-	JLE          l25
+	JLE          l35
 	MOVQ         24(SP), CX
 	LEAQ         masks<>+0(SB), DX
 	NEGQ         CX
@@ -367,10 +490,33 @@ l21:
 	MOVQ         104(AX), DI
 	SUBQ         88(AX), DI
 	MOVQ         72(AX), DI
-	SUBQ         $+1, DI
-	JL           l27
+	SUBQ         $+2, DI
+	JL           l37
 
-l26:
+l36:
+	VMASKMOVPS   (BX), Y0, Y3
+	VBROADCASTSS (CX), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VBROADCASTSS (CX)(DX*1), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	VMASKMOVPS   (BX), Y0, Y3
+	VBROADCASTSS (CX), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VBROADCASTSS (CX)(DX*1), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	SUBQ         $+2, DI
+	JGE          l36
+
+l37:
+	ADDQ $+2, DI
+	SUBQ $+1, DI
+	JL   l39
+
+l38:
 	VMASKMOVPS   (BX), Y0, Y3
 	VBROADCASTSS (CX), Y4
 	VFMADD231PS  Y4, Y3, Y2
@@ -379,13 +525,13 @@ l26:
 	ADDQ         SI, CX
 	ADDQ         40(AX), BX
 	SUBQ         $+1, DI
-	JGE          l26
+	JGE          l38
 
-l27:
+l39:
 	ADDQ       $+1, DI
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l28
+	JLE        l40
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VMASKMOVPS (CX), Y0, Y3
@@ -395,7 +541,7 @@ l27:
 	VADDPS     Y3, Y1, Y1
 	ADDQ       DX, CX
 
-l28:
+l40:
 	NOP
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), AX
@@ -405,7 +551,7 @@ l28:
 	ADDQ       AX, CX
 	ADDQ       $+32, 16(SP)
 
-l25:
+l35:
 	NOP
 	VLDMXCSR (SP)
 	VZEROUPPER
@@ -429,9 +575,9 @@ TEXT ·outer3AVX2F32(SB), NOSPLIT, $40-8
 	MOVQ     88(AX), CX
 	MOVQ     CX, 32(SP)
 	SUBQ     $+16, 24(SP)
-	JL       l30
+	JL       l42
 
-l29:
+l41:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -449,10 +595,50 @@ l29:
 	MOVQ         104(AX), R9
 	SUBQ         88(AX), R9
 	MOVQ         72(AX), R10
-	SUBQ         $+1, R10
-	JL           l32
+	SUBQ         $+2, R10
+	JL           l44
 
-l31:
+l43:
+	VMOVUPS      (BX), Y6
+	VMOVUPS      32(BX), Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y8, Y6, Y1
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS (CX)(DX*1), Y8
+	VFMADD231PS  Y8, Y6, Y3
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS (CX)(DX*2), Y8
+	VFMADD231PS  Y8, Y6, Y5
+	VFMADD231PS  Y8, Y7, Y0
+	PREFETCHT0   (DI)
+	PREFETCHT0   (DI)(R8*1)
+	PREFETCHT0   (DI)(R9*1)
+	ADDQ         112(AX), DI
+	ADDQ         112(AX), DI
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	VMOVUPS      (BX), Y6
+	VMOVUPS      32(BX), Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y8, Y6, Y1
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS (CX)(DX*1), Y8
+	VFMADD231PS  Y8, Y6, Y3
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS (CX)(DX*2), Y8
+	VFMADD231PS  Y8, Y6, Y5
+	VFMADD231PS  Y8, Y7, Y0
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	SUBQ         $+2, R10
+	JGE          l43
+
+l44:
+	ADDQ $+2, R10
+	SUBQ $+1, R10
+	JL   l46
+
+l45:
 	VMOVUPS      (BX), Y6
 	VMOVUPS      32(BX), Y7
 	VBROADCASTSS (CX), Y8
@@ -471,13 +657,13 @@ l31:
 	ADDQ         SI, CX
 	ADDQ         40(AX), BX
 	SUBQ         $+1, R10
-	JGE          l31
+	JGE          l45
 
-l32:
+l46:
 	ADDQ    $+1, R10
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l33
+	JLE     l47
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y6
@@ -496,7 +682,7 @@ l32:
 	VADDPS  Y6, Y0, Y0
 	ADDQ    DX, CX
 
-l33:
+l47:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -515,14 +701,14 @@ l33:
 	MOVQ    120(AX), CX
 	ADDQ    CX, 32(SP)
 	SUBQ    $+16, 24(SP)
-	JGE     l29
+	JGE     l41
 
-l30:
+l42:
 	ADDQ $+16, 24(SP)
 	SUBQ $+8, 24(SP)
-	JL   l35
+	JL   l49
 
-l34:
+l48:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -537,10 +723,37 @@ l34:
 	MOVQ         104(AX), DI
 	SUBQ         88(AX), DI
 	MOVQ         72(AX), DI
-	SUBQ         $+1, DI
-	JL           l37
+	SUBQ         $+2, DI
+	JL           l51
 
-l36:
+l50:
+	VMOVUPS      (BX), Y3
+	VBROADCASTSS (CX), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS (CX)(DX*1), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VBROADCASTSS (CX)(DX*2), Y4
+	VFMADD231PS  Y4, Y3, Y0
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	VMOVUPS      (BX), Y3
+	VBROADCASTSS (CX), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS (CX)(DX*1), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VBROADCASTSS (CX)(DX*2), Y4
+	VFMADD231PS  Y4, Y3, Y0
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	SUBQ         $+2, DI
+	JGE          l50
+
+l51:
+	ADDQ $+2, DI
+	SUBQ $+1, DI
+	JL   l53
+
+l52:
 	VMOVUPS      (BX), Y3
 	VBROADCASTSS (CX), Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -551,13 +764,13 @@ l36:
 	ADDQ         SI, CX
 	ADDQ         40(AX), BX
 	SUBQ         $+1, DI
-	JGE          l36
+	JGE          l52
 
-l37:
+l53:
 	ADDQ    $+1, DI
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l38
+	JLE     l54
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y3
@@ -570,7 +783,7 @@ l37:
 	VADDPS  Y3, Y0, Y0
 	ADDQ    DX, CX
 
-l38:
+l54:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -583,12 +796,12 @@ l38:
 	ADDQ    $+32, 16(SP)
 	ADDQ    $+32, 8(SP)
 	SUBQ    $+8, 24(SP)
-	JGE     l34
+	JGE     l48
 
-l35:
+l49:
 	ADDQ         $+8, 24(SP)
 	CMPQ         24(SP), $+0
-	JLE          l39
+	JLE          l55
 	MOVQ         24(SP), CX
 	LEAQ         masks<>+0(SB), DX
 	NEGQ         CX
@@ -607,10 +820,37 @@ l35:
 	MOVQ         104(AX), DI
 	SUBQ         88(AX), DI
 	MOVQ         72(AX), DI
-	SUBQ         $+1, DI
-	JL           l41
+	SUBQ         $+2, DI
+	JL           l57
 
-l40:
+l56:
+	VMASKMOVPS   (BX), Y0, Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (CX)(DX*1), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	VBROADCASTSS (CX)(DX*2), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	VMASKMOVPS   (BX), Y0, Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (CX)(DX*1), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	VBROADCASTSS (CX)(DX*2), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	ADDQ         SI, CX
+	ADDQ         40(AX), BX
+	SUBQ         $+2, DI
+	JGE          l56
+
+l57:
+	ADDQ $+2, DI
+	SUBQ $+1, DI
+	JL   l59
+
+l58:
 	VMASKMOVPS   (BX), Y0, Y4
 	VBROADCASTSS (CX), Y5
 	VFMADD231PS  Y5, Y4, Y2
@@ -621,13 +861,13 @@ l40:
 	ADDQ         SI, CX
 	ADDQ         40(AX), BX
 	SUBQ         $+1, DI
-	JGE          l40
+	JGE          l58
 
-l41:
+l59:
 	ADDQ       $+1, DI
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l42
+	JLE        l60
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VMASKMOVPS (CX), Y0, Y4
@@ -640,7 +880,7 @@ l41:
 	VADDPS     Y4, Y1, Y1
 	ADDQ       DX, CX
 
-l42:
+l60:
 	NOP
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), AX
@@ -652,7 +892,7 @@ l42:
 	ADDQ       AX, CX
 	ADDQ       $+32, 16(SP)
 
-l39:
+l55:
 	NOP
 	VLDMXCSR (SP)
 	VZEROUPPER
@@ -676,9 +916,9 @@ TEXT ·outer4AVX2F32(SB), NOSPLIT, $40-8
 	MOVQ     88(AX), CX
 	MOVQ     CX, 32(SP)
 	SUBQ     $+16, 24(SP)
-	JL       l44
+	JL       l62
 
-l43:
+l61:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -700,10 +940,58 @@ l43:
 	MOVQ         104(AX), R10
 	SUBQ         88(AX), R10
 	MOVQ         72(AX), R11
-	SUBQ         $+1, R11
-	JL           l46
+	SUBQ         $+2, R11
+	JL           l64
 
-l45:
+l63:
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VBROADCASTSS (CX), Y10
+	VFMADD231PS  Y10, Y8, Y1
+	VFMADD231PS  Y10, Y9, Y2
+	VBROADCASTSS (CX)(DX*1), Y10
+	VFMADD231PS  Y10, Y8, Y3
+	VFMADD231PS  Y10, Y9, Y4
+	VBROADCASTSS (CX)(DX*2), Y10
+	VFMADD231PS  Y10, Y8, Y5
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y10, Y8, Y7
+	VFMADD231PS  Y10, Y9, Y0
+	PREFETCHT0   (R8)
+	PREFETCHT0   (R8)(R9*1)
+	PREFETCHT0   (R8)(R10*1)
+	ADDQ         112(AX), R8
+	ADDQ         112(AX), R8
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VBROADCASTSS (CX), Y10
+	VFMADD231PS  Y10, Y8, Y1
+	VFMADD231PS  Y10, Y9, Y2
+	VBROADCASTSS (CX)(DX*1), Y10
+	VFMADD231PS  Y10, Y8, Y3
+	VFMADD231PS  Y10, Y9, Y4
+	VBROADCASTSS (CX)(DX*2), Y10
+	VFMADD231PS  Y10, Y8, Y5
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y10, Y8, Y7
+	VFMADD231PS  Y10, Y9, Y0
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	SUBQ         $+2, R11
+	JGE          l63
+
+l64:
+	ADDQ $+2, R11
+	SUBQ $+1, R11
+	JL   l66
+
+l65:
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VBROADCASTSS (CX), Y10
@@ -726,13 +1014,13 @@ l45:
 	ADDQ         DI, BX
 	ADDQ         40(AX), SI
 	SUBQ         $+1, R11
-	JGE          l45
+	JGE          l65
 
-l46:
+l66:
 	ADDQ    $+1, R11
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l47
+	JLE     l67
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y8
@@ -756,7 +1044,7 @@ l46:
 	VADDPS  Y8, Y0, Y0
 	ADDQ    DX, CX
 
-l47:
+l67:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -778,14 +1066,14 @@ l47:
 	MOVQ    120(AX), CX
 	ADDQ    CX, 32(SP)
 	SUBQ    $+16, 24(SP)
-	JGE     l43
+	JGE     l61
 
-l44:
+l62:
 	ADDQ $+16, 24(SP)
 	SUBQ $+8, 24(SP)
-	JL   l49
+	JL   l69
 
-l48:
+l68:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -803,10 +1091,43 @@ l48:
 	MOVQ         104(AX), R8
 	SUBQ         88(AX), R8
 	MOVQ         72(AX), R8
-	SUBQ         $+1, R8
-	JL           l51
+	SUBQ         $+2, R8
+	JL           l71
 
-l50:
+l70:
+	VMOVUPS      (SI), Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (CX)(DX*1), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (CX)(DX*2), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	VBROADCASTSS (BX), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	VMOVUPS      (SI), Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (CX)(DX*1), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (CX)(DX*2), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	VBROADCASTSS (BX), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	SUBQ         $+2, R8
+	JGE          l70
+
+l71:
+	ADDQ $+2, R8
+	SUBQ $+1, R8
+	JL   l73
+
+l72:
 	VMOVUPS      (SI), Y4
 	VBROADCASTSS (CX), Y5
 	VFMADD231PS  Y5, Y4, Y1
@@ -820,13 +1141,13 @@ l50:
 	ADDQ         DI, BX
 	ADDQ         40(AX), SI
 	SUBQ         $+1, R8
-	JGE          l50
+	JGE          l72
 
-l51:
+l73:
 	ADDQ    $+1, R8
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l52
+	JLE     l74
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y4
@@ -842,7 +1163,7 @@ l51:
 	VADDPS  Y4, Y0, Y0
 	ADDQ    DX, CX
 
-l52:
+l74:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -857,12 +1178,12 @@ l52:
 	ADDQ    $+32, 16(SP)
 	ADDQ    $+32, 8(SP)
 	SUBQ    $+8, 24(SP)
-	JGE     l48
+	JGE     l68
 
-l49:
+l69:
 	ADDQ         $+8, 24(SP)
 	CMPQ         24(SP), $+0
-	JLE          l53
+	JLE          l75
 	MOVQ         24(SP), CX
 	LEAQ         masks<>+0(SB), DX
 	NEGQ         CX
@@ -884,10 +1205,43 @@ l49:
 	MOVQ         104(AX), R8
 	SUBQ         88(AX), R8
 	MOVQ         72(AX), R8
-	SUBQ         $+1, R8
-	JL           l55
+	SUBQ         $+2, R8
+	JL           l77
 
-l54:
+l76:
+	VMASKMOVPS   (SI), Y0, Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS (CX)(DX*1), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VBROADCASTSS (CX)(DX*2), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	VMASKMOVPS   (SI), Y0, Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS (CX)(DX*1), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VBROADCASTSS (CX)(DX*2), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	SUBQ         $+2, R8
+	JGE          l76
+
+l77:
+	ADDQ $+2, R8
+	SUBQ $+1, R8
+	JL   l79
+
+l78:
 	VMASKMOVPS   (SI), Y0, Y5
 	VBROADCASTSS (CX), Y6
 	VFMADD231PS  Y6, Y5, Y2
@@ -901,13 +1255,13 @@ l54:
 	ADDQ         DI, BX
 	ADDQ         40(AX), SI
 	SUBQ         $+1, R8
-	JGE          l54
+	JGE          l78
 
-l55:
+l79:
 	ADDQ       $+1, R8
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l56
+	JLE        l80
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VMASKMOVPS (CX), Y0, Y5
@@ -923,7 +1277,7 @@ l55:
 	VADDPS     Y5, Y1, Y1
 	ADDQ       DX, CX
 
-l56:
+l80:
 	NOP
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), AX
@@ -937,7 +1291,7 @@ l56:
 	ADDQ       AX, CX
 	ADDQ       $+32, 16(SP)
 
-l53:
+l75:
 	NOP
 	VLDMXCSR (SP)
 	VZEROUPPER
@@ -961,9 +1315,9 @@ TEXT ·outer5AVX2F32(SB), NOSPLIT, $40-8
 	MOVQ     88(AX), CX
 	MOVQ     CX, 32(SP)
 	SUBQ     $+16, 24(SP)
-	JL       l58
+	JL       l82
 
-l57:
+l81:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -987,10 +1341,64 @@ l57:
 	MOVQ         104(AX), R10
 	SUBQ         88(AX), R10
 	MOVQ         72(AX), R11
-	SUBQ         $+1, R11
-	JL           l60
+	SUBQ         $+2, R11
+	JL           l84
 
-l59:
+l83:
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VBROADCASTSS (CX), Y12
+	VFMADD231PS  Y12, Y10, Y1
+	VFMADD231PS  Y12, Y11, Y2
+	VBROADCASTSS (CX)(DX*1), Y12
+	VFMADD231PS  Y12, Y10, Y3
+	VFMADD231PS  Y12, Y11, Y4
+	VBROADCASTSS (CX)(DX*2), Y12
+	VFMADD231PS  Y12, Y10, Y5
+	VFMADD231PS  Y12, Y11, Y6
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y12, Y10, Y7
+	VFMADD231PS  Y12, Y11, Y8
+	VBROADCASTSS (BX)(DX*1), Y12
+	VFMADD231PS  Y12, Y10, Y9
+	VFMADD231PS  Y12, Y11, Y0
+	PREFETCHT0   (R8)
+	PREFETCHT0   (R8)(R9*1)
+	PREFETCHT0   (R8)(R10*1)
+	ADDQ         112(AX), R8
+	ADDQ         112(AX), R8
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VBROADCASTSS (CX), Y12
+	VFMADD231PS  Y12, Y10, Y1
+	VFMADD231PS  Y12, Y11, Y2
+	VBROADCASTSS (CX)(DX*1), Y12
+	VFMADD231PS  Y12, Y10, Y3
+	VFMADD231PS  Y12, Y11, Y4
+	VBROADCASTSS (CX)(DX*2), Y12
+	VFMADD231PS  Y12, Y10, Y5
+	VFMADD231PS  Y12, Y11, Y6
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y12, Y10, Y7
+	VFMADD231PS  Y12, Y11, Y8
+	VBROADCASTSS (BX)(DX*1), Y12
+	VFMADD231PS  Y12, Y10, Y9
+	VFMADD231PS  Y12, Y11, Y0
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	SUBQ         $+2, R11
+	JGE          l83
+
+l84:
+	ADDQ $+2, R11
+	SUBQ $+1, R11
+	JL   l86
+
+l85:
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (CX), Y12
@@ -1016,13 +1424,13 @@ l59:
 	ADDQ         DI, BX
 	ADDQ         40(AX), SI
 	SUBQ         $+1, R11
-	JGE          l59
+	JGE          l85
 
-l60:
+l86:
 	ADDQ    $+1, R11
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l61
+	JLE     l87
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y10
@@ -1051,7 +1459,7 @@ l60:
 	VADDPS  Y10, Y0, Y0
 	ADDQ    DX, CX
 
-l61:
+l87:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -1076,14 +1484,14 @@ l61:
 	MOVQ    120(AX), CX
 	ADDQ    CX, 32(SP)
 	SUBQ    $+16, 24(SP)
-	JGE     l57
+	JGE     l81
 
-l58:
+l82:
 	ADDQ $+16, 24(SP)
 	SUBQ $+8, 24(SP)
-	JL   l63
+	JL   l89
 
-l62:
+l88:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -1102,10 +1510,47 @@ l62:
 	MOVQ         104(AX), R8
 	SUBQ         88(AX), R8
 	MOVQ         72(AX), R8
-	SUBQ         $+1, R8
-	JL           l65
+	SUBQ         $+2, R8
+	JL           l91
 
-l64:
+l90:
+	VMOVUPS      (SI), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (CX)(DX*1), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS (CX)(DX*2), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS (BX)(DX*1), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	VMOVUPS      (SI), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (CX)(DX*1), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS (CX)(DX*2), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS (BX)(DX*1), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	SUBQ         $+2, R8
+	JGE          l90
+
+l91:
+	ADDQ $+2, R8
+	SUBQ $+1, R8
+	JL   l93
+
+l92:
 	VMOVUPS      (SI), Y5
 	VBROADCASTSS (CX), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -1121,13 +1566,13 @@ l64:
 	ADDQ         DI, BX
 	ADDQ         40(AX), SI
 	SUBQ         $+1, R8
-	JGE          l64
+	JGE          l92
 
-l65:
+l93:
 	ADDQ    $+1, R8
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l66
+	JLE     l94
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y5
@@ -1146,7 +1591,7 @@ l65:
 	VADDPS  Y5, Y0, Y0
 	ADDQ    DX, CX
 
-l66:
+l94:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -1163,12 +1608,12 @@ l66:
 	ADDQ    $+32, 16(SP)
 	ADDQ    $+32, 8(SP)
 	SUBQ    $+8, 24(SP)
-	JGE     l62
+	JGE     l88
 
-l63:
+l89:
 	ADDQ         $+8, 24(SP)
 	CMPQ         24(SP), $+0
-	JLE          l67
+	JLE          l95
 	MOVQ         24(SP), CX
 	LEAQ         masks<>+0(SB), DX
 	NEGQ         CX
@@ -1191,10 +1636,47 @@ l63:
 	MOVQ         104(AX), R8
 	SUBQ         88(AX), R8
 	MOVQ         72(AX), R8
-	SUBQ         $+1, R8
-	JL           l69
+	SUBQ         $+2, R8
+	JL           l97
 
-l68:
+l96:
+	VMASKMOVPS   (SI), Y0, Y6
+	VBROADCASTSS (CX), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS (CX)(DX*1), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS (CX)(DX*2), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS (BX), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	VBROADCASTSS (BX)(DX*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	VMASKMOVPS   (SI), Y0, Y6
+	VBROADCASTSS (CX), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS (CX)(DX*1), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS (CX)(DX*2), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS (BX), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	VBROADCASTSS (BX)(DX*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	SUBQ         $+2, R8
+	JGE          l96
+
+l97:
+	ADDQ $+2, R8
+	SUBQ $+1, R8
+	JL   l99
+
+l98:
 	VMASKMOVPS   (SI), Y0, Y6
 	VBROADCASTSS (CX), Y7
 	VFMADD231PS  Y7, Y6, Y2
@@ -1210,13 +1692,13 @@ l68:
 	ADDQ         DI, BX
 	ADDQ         40(AX), SI
 	SUBQ         $+1, R8
-	JGE          l68
+	JGE          l98
 
-l69:
+l99:
 	ADDQ       $+1, R8
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l70
+	JLE        l100
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VMASKMOVPS (CX), Y0, Y6
@@ -1235,7 +1717,7 @@ l69:
 	VADDPS     Y6, Y1, Y1
 	ADDQ       DX, CX
 
-l70:
+l100:
 	NOP
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), AX
@@ -1251,7 +1733,7 @@ l70:
 	ADDQ       AX, CX
 	ADDQ       $+32, 16(SP)
 
-l67:
+l95:
 	NOP
 	VLDMXCSR (SP)
 	VZEROUPPER
@@ -1275,9 +1757,9 @@ TEXT ·outer6AVX2F32(SB), NOSPLIT, $40-8
 	MOVQ     88(AX), CX
 	MOVQ     CX, 32(SP)
 	SUBQ     $+16, 24(SP)
-	JL       l72
+	JL       l102
 
-l71:
+l101:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -1303,10 +1785,70 @@ l71:
 	MOVQ         104(AX), R10
 	SUBQ         88(AX), R10
 	MOVQ         72(AX), R11
-	SUBQ         $+1, R11
-	JL           l74
+	SUBQ         $+2, R11
+	JL           l104
 
-l73:
+l103:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (CX), Y14
+	VFMADD231PS  Y14, Y12, Y1
+	VFMADD231PS  Y14, Y13, Y2
+	VBROADCASTSS (CX)(DX*1), Y14
+	VFMADD231PS  Y14, Y12, Y3
+	VFMADD231PS  Y14, Y13, Y4
+	VBROADCASTSS (CX)(DX*2), Y14
+	VFMADD231PS  Y14, Y12, Y5
+	VFMADD231PS  Y14, Y13, Y6
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y14, Y12, Y7
+	VFMADD231PS  Y14, Y13, Y8
+	VBROADCASTSS (BX)(DX*1), Y14
+	VFMADD231PS  Y14, Y12, Y9
+	VFMADD231PS  Y14, Y13, Y10
+	VBROADCASTSS (BX)(DX*2), Y14
+	VFMADD231PS  Y14, Y12, Y11
+	VFMADD231PS  Y14, Y13, Y0
+	PREFETCHT0   (R8)
+	PREFETCHT0   (R8)(R9*1)
+	PREFETCHT0   (R8)(R10*1)
+	ADDQ         112(AX), R8
+	ADDQ         112(AX), R8
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (CX), Y14
+	VFMADD231PS  Y14, Y12, Y1
+	VFMADD231PS  Y14, Y13, Y2
+	VBROADCASTSS (CX)(DX*1), Y14
+	VFMADD231PS  Y14, Y12, Y3
+	VFMADD231PS  Y14, Y13, Y4
+	VBROADCASTSS (CX)(DX*2), Y14
+	VFMADD231PS  Y14, Y12, Y5
+	VFMADD231PS  Y14, Y13, Y6
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y14, Y12, Y7
+	VFMADD231PS  Y14, Y13, Y8
+	VBROADCASTSS (BX)(DX*1), Y14
+	VFMADD231PS  Y14, Y12, Y9
+	VFMADD231PS  Y14, Y13, Y10
+	VBROADCASTSS (BX)(DX*2), Y14
+	VFMADD231PS  Y14, Y12, Y11
+	VFMADD231PS  Y14, Y13, Y0
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	SUBQ         $+2, R11
+	JGE          l103
+
+l104:
+	ADDQ $+2, R11
+	SUBQ $+1, R11
+	JL   l106
+
+l105:
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
 	VBROADCASTSS (CX), Y14
@@ -1335,13 +1877,13 @@ l73:
 	ADDQ         DI, BX
 	ADDQ         40(AX), SI
 	SUBQ         $+1, R11
-	JGE          l73
+	JGE          l105
 
-l74:
+l106:
 	ADDQ    $+1, R11
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l75
+	JLE     l107
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y12
@@ -1375,7 +1917,7 @@ l74:
 	VADDPS  Y12, Y0, Y0
 	ADDQ    DX, CX
 
-l75:
+l107:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -1403,14 +1945,14 @@ l75:
 	MOVQ    120(AX), CX
 	ADDQ    CX, 32(SP)
 	SUBQ    $+16, 24(SP)
-	JGE     l71
+	JGE     l101
 
-l72:
+l102:
 	ADDQ $+16, 24(SP)
 	SUBQ $+8, 24(SP)
-	JL   l77
+	JL   l109
 
-l76:
+l108:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -1430,10 +1972,51 @@ l76:
 	MOVQ         104(AX), R8
 	SUBQ         88(AX), R8
 	MOVQ         72(AX), R8
-	SUBQ         $+1, R8
-	JL           l79
+	SUBQ         $+2, R8
+	JL           l111
 
-l78:
+l110:
+	VMOVUPS      (SI), Y6
+	VBROADCASTSS (CX), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS (CX)(DX*1), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS (CX)(DX*2), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS (BX), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS (BX)(DX*1), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	VBROADCASTSS (BX)(DX*2), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	VMOVUPS      (SI), Y6
+	VBROADCASTSS (CX), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS (CX)(DX*1), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS (CX)(DX*2), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS (BX), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS (BX)(DX*1), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	VBROADCASTSS (BX)(DX*2), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	SUBQ         $+2, R8
+	JGE          l110
+
+l111:
+	ADDQ $+2, R8
+	SUBQ $+1, R8
+	JL   l113
+
+l112:
 	VMOVUPS      (SI), Y6
 	VBROADCASTSS (CX), Y7
 	VFMADD231PS  Y7, Y6, Y1
@@ -1451,13 +2034,13 @@ l78:
 	ADDQ         DI, BX
 	ADDQ         40(AX), SI
 	SUBQ         $+1, R8
-	JGE          l78
+	JGE          l112
 
-l79:
+l113:
 	ADDQ    $+1, R8
 	MOVBQZX 80(AX), CX
 	CMPQ    CX, $+0
-	JLE     l80
+	JLE     l114
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
 	VMOVUPS (CX), Y6
@@ -1479,7 +2062,7 @@ l79:
 	VADDPS  Y6, Y0, Y0
 	ADDQ    DX, CX
 
-l80:
+l114:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -1498,12 +2081,12 @@ l80:
 	ADDQ    $+32, 16(SP)
 	ADDQ    $+32, 8(SP)
 	SUBQ    $+8, 24(SP)
-	JGE     l76
+	JGE     l108
 
-l77:
+l109:
 	ADDQ         $+8, 24(SP)
 	CMPQ         24(SP), $+0
-	JLE          l81
+	JLE          l115
 	MOVQ         24(SP), CX
 	LEAQ         masks<>+0(SB), DX
 	NEGQ         CX
@@ -1527,10 +2110,51 @@ l77:
 	MOVQ         104(AX), R8
 	SUBQ         88(AX), R8
 	MOVQ         72(AX), R8
-	SUBQ         $+1, R8
-	JL           l83
+	SUBQ         $+2, R8
+	JL           l117
 
-l82:
+l116:
+	VMASKMOVPS   (SI), Y0, Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS (CX)(DX*1), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (CX)(DX*2), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS (BX)(DX*1), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	VBROADCASTSS (BX)(DX*2), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	VMASKMOVPS   (SI), Y0, Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS (CX)(DX*1), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (CX)(DX*2), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS (BX)(DX*1), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	VBROADCASTSS (BX)(DX*2), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	ADDQ         DI, CX
+	ADDQ         DI, BX
+	ADDQ         40(AX), SI
+	SUBQ         $+2, R8
+	JGE          l116
+
+l117:
+	ADDQ $+2, R8
+	SUBQ $+1, R8
+	JL   l119
+
+l118:
 	VMASKMOVPS   (SI), Y0, Y7
 	VBROADCASTSS (CX), Y8
 	VFMADD231PS  Y8, Y7, Y2
@@ -1548,13 +2172,13 @@ l82:
 	ADDQ         DI, BX
 	ADDQ         40(AX), SI
 	SUBQ         $+1, R8
-	JGE          l82
+	JGE          l118
 
-l83:
+l119:
 	ADDQ       $+1, R8
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l84
+	JLE        l120
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VMASKMOVPS (CX), Y0, Y7
@@ -1576,7 +2200,7 @@ l83:
 	VADDPS     Y7, Y1, Y1
 	ADDQ       DX, CX
 
-l84:
+l120:
 	NOP
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), AX
@@ -1594,7 +2218,7 @@ l84:
 	ADDQ       AX, CX
 	ADDQ       $+32, 16(SP)
 
-l81:
+l115:
 	NOP
 	VLDMXCSR (SP)
 	VZEROUPPER
@@ -1618,9 +2242,9 @@ TEXT ·dot1AVX2F32(SB), NOSPLIT, $40-8
 	MOVQ     88(AX), CX
 	MOVQ     CX, 32(SP)
 	SUBQ     $+4, 24(SP)
-	JL       l86
+	JL       l122
 
-l85:
+l121:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -1636,10 +2260,44 @@ l85:
 	MOVQ         96(AX), R8
 	SUBQ         88(AX), R8
 	MOVQ         72(AX), R9
-	SUBQ         $+8, R9
-	JL           l88
+	SUBQ         $+16, R9
+	JL           l124
 
-l87:
+l123:
+	VMOVUPS     (CX), Y4
+	VMOVUPS     (DX), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (DX)(BX*1), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (DX)(BX*2), Y5
+	VFMADD231PS Y4, Y5, Y3
+	VMOVUPS     (SI), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     32(CX), Y4
+	VMOVUPS     32(DX), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     32(DX)(BX*1), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     32(DX)(BX*2), Y5
+	VFMADD231PS Y4, Y5, Y3
+	VMOVUPS     32(SI), Y5
+	VFMADD231PS Y4, Y5, Y0
+	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        112(AX), DI
+	ADDQ        112(AX), DI
+	ADDQ        $+64, CX
+	ADDQ        $+64, DX
+	ADDQ        $+64, SI
+	SUBQ        $+16, R9
+	JGE         l123
+
+l124:
+	ADDQ $+16, R9
+	SUBQ $+8, R9
+	JL   l126
+
+l125:
 	VMOVUPS     (CX), Y4
 	VMOVUPS     (DX), Y5
 	VFMADD231PS Y4, Y5, Y1
@@ -1656,12 +2314,12 @@ l87:
 	ADDQ        $+32, DX
 	ADDQ        $+32, SI
 	SUBQ        $+8, R9
-	JGE         l87
+	JGE         l125
 
-l88:
+l126:
 	ADDQ        $+8, R9
 	CMPQ        R9, $+0
-	JLE         l89
+	JLE         l127
 	MOVQ        R9, DI
 	LEAQ        masks<>+0(SB), R8
 	NEGQ        DI
@@ -1679,7 +2337,7 @@ l88:
 	VMASKMOVPS  (CX), Y4, Y4
 	VFMADD231PS Y4, Y5, Y0
 
-l89:
+l127:
 	NOP
 	VUNPCKLPS  Y2, Y1, Y4
 	VUNPCKHPS  Y2, Y1, Y1
@@ -1694,13 +2352,13 @@ l89:
 	VADDPS     Y1, Y0, Y0
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l90
+	JLE        l128
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VADDPS     (CX), X0, X0
 	ADDQ       DX, CX
 
-l90:
+l128:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -1713,14 +2371,14 @@ l90:
 	MOVQ    120(AX), CX
 	ADDQ    CX, 32(SP)
 	SUBQ    $+4, 24(SP)
-	JGE     l85
+	JGE     l121
 
-l86:
+l122:
 	ADDQ $+4, 24(SP)
 	SUBQ $+1, 24(SP)
-	JL   l92
+	JL   l130
 
-l91:
+l129:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y0
 	MOVQ         (AX), CX
@@ -1731,10 +2389,31 @@ l91:
 	MOVQ         96(AX), SI
 	SUBQ         88(AX), SI
 	MOVQ         72(AX), DI
-	SUBQ         $+8, DI
-	JL           l94
+	SUBQ         $+16, DI
+	JL           l132
 
-l93:
+l131:
+	VMOVUPS     (CX), Y1
+	VMOVUPS     (DX), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VMOVUPS     32(CX), Y1
+	VMOVUPS     32(DX), Y2
+	VFMADD231PS Y1, Y2, Y0
+	PREFETCHT0  (BX)
+	PREFETCHT0  (BX)(SI*1)
+	ADDQ        112(AX), BX
+	ADDQ        112(AX), BX
+	ADDQ        $+64, CX
+	ADDQ        $+64, DX
+	SUBQ        $+16, DI
+	JGE         l131
+
+l132:
+	ADDQ $+16, DI
+	SUBQ $+8, DI
+	JL   l134
+
+l133:
 	VMOVUPS     (CX), Y1
 	VMOVUPS     (DX), Y2
 	VFMADD231PS Y1, Y2, Y0
@@ -1744,12 +2423,12 @@ l93:
 	ADDQ        $+32, CX
 	ADDQ        $+32, DX
 	SUBQ        $+8, DI
-	JGE         l93
+	JGE         l133
 
-l94:
+l134:
 	ADDQ        $+8, DI
 	CMPQ        DI, $+0
-	JLE         l95
+	JLE         l135
 	MOVQ        DI, BX
 	LEAQ        masks<>+0(SB), SI
 	NEGQ        BX
@@ -1758,7 +2437,7 @@ l94:
 	VMASKMOVPS  (CX), Y1, Y1
 	VFMADD231PS Y1, Y2, Y0
 
-l95:
+l135:
 	NOP
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
@@ -1768,13 +2447,13 @@ l95:
 	VADDPS     Y1, Y0, Y0
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l96
+	JLE        l136
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VADDSS     (CX), X0, X0
 	ADDQ       DX, CX
 
-l96:
+l136:
 	NOP
 	MOVQ   16(SP), CX
 	MOVQ   56(AX), DX
@@ -1787,9 +2466,9 @@ l96:
 	MOVQ   120(AX), CX
 	ADDQ   CX, 32(SP)
 	SUBQ   $+1, 24(SP)
-	JGE    l91
+	JGE    l129
 
-l92:
+l130:
 	ADDQ     $+1, 24(SP)
 	VLDMXCSR (SP)
 	VZEROUPPER
@@ -1813,9 +2492,9 @@ TEXT ·dot2AVX2F32(SB), NOSPLIT, $40-8
 	MOVQ     88(AX), CX
 	MOVQ     CX, 32(SP)
 	SUBQ     $+4, 24(SP)
-	JL       l98
+	JL       l138
 
-l97:
+l137:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -1835,10 +2514,54 @@ l97:
 	MOVQ         96(AX), R9
 	SUBQ         88(AX), R9
 	MOVQ         72(AX), R10
-	SUBQ         $+8, R10
-	JL           l100
+	SUBQ         $+16, R10
+	JL           l140
 
-l99:
+l139:
+	VMOVUPS     (CX), Y8
+	VMOVUPS     (CX)(DX*1), Y9
+	VMOVUPS     (BX), Y10
+	VFMADD231PS Y8, Y10, Y1
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     (BX)(SI*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y6
+	VMOVUPS     (BX)(SI*2), Y10
+	VFMADD231PS Y8, Y10, Y3
+	VFMADD231PS Y9, Y10, Y7
+	VMOVUPS     (DI), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y0
+	VMOVUPS     32(CX), Y8
+	VMOVUPS     32(CX)(DX*1), Y9
+	VMOVUPS     32(BX), Y10
+	VFMADD231PS Y8, Y10, Y1
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     32(BX)(SI*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y6
+	VMOVUPS     32(BX)(SI*2), Y10
+	VFMADD231PS Y8, Y10, Y3
+	VFMADD231PS Y9, Y10, Y7
+	VMOVUPS     32(DI), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y0
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(R9*1)
+	ADDQ        112(AX), R8
+	ADDQ        112(AX), R8
+	ADDQ        $+64, CX
+	ADDQ        $+64, BX
+	ADDQ        $+64, DI
+	SUBQ        $+16, R10
+	JGE         l139
+
+l140:
+	ADDQ $+16, R10
+	SUBQ $+8, R10
+	JL   l142
+
+l141:
 	VMOVUPS     (CX), Y8
 	VMOVUPS     (CX)(DX*1), Y9
 	VMOVUPS     (BX), Y10
@@ -1860,12 +2583,12 @@ l99:
 	ADDQ        $+32, BX
 	ADDQ        $+32, DI
 	SUBQ        $+8, R10
-	JGE         l99
+	JGE         l141
 
-l100:
+l142:
 	ADDQ        $+8, R10
 	CMPQ        R10, $+0
-	JLE         l101
+	JLE         l143
 	MOVQ        R10, R8
 	LEAQ        masks<>+0(SB), R9
 	NEGQ        R8
@@ -1891,7 +2614,7 @@ l100:
 	VMASKMOVPS  (CX)(DX*1), Y8, Y8
 	VFMADD231PS Y8, Y9, Y0
 
-l101:
+l143:
 	NOP
 	VUNPCKLPS  Y2, Y1, Y8
 	VUNPCKHPS  Y2, Y1, Y1
@@ -1917,7 +2640,7 @@ l101:
 	VADDPS     Y2, Y0, Y0
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l102
+	JLE        l144
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VADDPS     (CX), X1, X1
@@ -1925,7 +2648,7 @@ l101:
 	VADDPS     (CX), X0, X0
 	ADDQ       DX, CX
 
-l102:
+l144:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -1940,14 +2663,14 @@ l102:
 	MOVQ    120(AX), CX
 	ADDQ    CX, 32(SP)
 	SUBQ    $+4, 24(SP)
-	JGE     l97
+	JGE     l137
 
-l98:
+l138:
 	ADDQ $+4, 24(SP)
 	SUBQ $+1, 24(SP)
-	JL   l104
+	JL   l146
 
-l103:
+l145:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y0
@@ -1959,10 +2682,35 @@ l103:
 	MOVQ         96(AX), DI
 	SUBQ         88(AX), DI
 	MOVQ         72(AX), R8
-	SUBQ         $+8, R8
-	JL           l106
+	SUBQ         $+16, R8
+	JL           l148
 
-l105:
+l147:
+	VMOVUPS     (CX), Y2
+	VMOVUPS     (CX)(DX*1), Y3
+	VMOVUPS     (BX), Y4
+	VFMADD231PS Y2, Y4, Y1
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     32(CX), Y2
+	VMOVUPS     32(CX)(DX*1), Y3
+	VMOVUPS     32(BX), Y4
+	VFMADD231PS Y2, Y4, Y1
+	VFMADD231PS Y3, Y4, Y0
+	PREFETCHT0  (SI)
+	PREFETCHT0  (SI)(DI*1)
+	ADDQ        112(AX), SI
+	ADDQ        112(AX), SI
+	ADDQ        $+64, CX
+	ADDQ        $+64, BX
+	SUBQ        $+16, R8
+	JGE         l147
+
+l148:
+	ADDQ $+16, R8
+	SUBQ $+8, R8
+	JL   l150
+
+l149:
 	VMOVUPS     (CX), Y2
 	VMOVUPS     (CX)(DX*1), Y3
 	VMOVUPS     (BX), Y4
@@ -1974,12 +2722,12 @@ l105:
 	ADDQ        $+32, CX
 	ADDQ        $+32, BX
 	SUBQ        $+8, R8
-	JGE         l105
+	JGE         l149
 
-l106:
+l150:
 	ADDQ        $+8, R8
 	CMPQ        R8, $+0
-	JLE         l107
+	JLE         l151
 	MOVQ        R8, SI
 	LEAQ        masks<>+0(SB), DI
 	NEGQ        SI
@@ -1990,7 +2738,7 @@ l106:
 	VMASKMOVPS  (CX)(DX*1), Y2, Y2
 	VFMADD231PS Y2, Y3, Y0
 
-l107:
+l151:
 	NOP
 	VPERM2F128 $0x01, Y1, Y1, Y2
 	VADDPS     Y2, Y1, Y1
@@ -2006,7 +2754,7 @@ l107:
 	VADDPS     Y2, Y0, Y0
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l108
+	JLE        l152
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VADDSS     (CX), X1, X1
@@ -2014,7 +2762,7 @@ l107:
 	VADDSS     (CX), X0, X0
 	ADDQ       DX, CX
 
-l108:
+l152:
 	NOP
 	MOVQ   16(SP), CX
 	MOVQ   56(AX), DX
@@ -2029,9 +2777,9 @@ l108:
 	MOVQ   120(AX), CX
 	ADDQ   CX, 32(SP)
 	SUBQ   $+1, 24(SP)
-	JGE    l103
+	JGE    l145
 
-l104:
+l146:
 	ADDQ     $+1, 24(SP)
 	VLDMXCSR (SP)
 	VZEROUPPER
@@ -2055,9 +2803,9 @@ TEXT ·dot3AVX2F32(SB), NOSPLIT, $40-8
 	MOVQ     88(AX), CX
 	MOVQ     CX, 32(SP)
 	SUBQ     $+4, 24(SP)
-	JL       l110
+	JL       l154
 
-l109:
+l153:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -2081,10 +2829,64 @@ l109:
 	MOVQ         96(AX), R9
 	SUBQ         88(AX), R9
 	MOVQ         72(AX), R10
-	SUBQ         $+8, R10
-	JL           l112
+	SUBQ         $+16, R10
+	JL           l156
 
-l111:
+l155:
+	VMOVUPS     (CX), Y12
+	VMOVUPS     (CX)(DX*1), Y13
+	VMOVUPS     (CX)(DX*2), Y14
+	VMOVUPS     (BX), Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y13, Y15, Y5
+	VFMADD231PS Y14, Y15, Y9
+	VMOVUPS     (BX)(SI*1), Y15
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y13, Y15, Y6
+	VFMADD231PS Y14, Y15, Y10
+	VMOVUPS     (BX)(SI*2), Y15
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y13, Y15, Y7
+	VFMADD231PS Y14, Y15, Y11
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y12, Y15, Y4
+	VFMADD231PS Y13, Y15, Y8
+	VFMADD231PS Y14, Y15, Y0
+	VMOVUPS     32(CX), Y12
+	VMOVUPS     32(CX)(DX*1), Y13
+	VMOVUPS     32(CX)(DX*2), Y14
+	VMOVUPS     32(BX), Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y13, Y15, Y5
+	VFMADD231PS Y14, Y15, Y9
+	VMOVUPS     32(BX)(SI*1), Y15
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y13, Y15, Y6
+	VFMADD231PS Y14, Y15, Y10
+	VMOVUPS     32(BX)(SI*2), Y15
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y13, Y15, Y7
+	VFMADD231PS Y14, Y15, Y11
+	VMOVUPS     32(DI), Y15
+	VFMADD231PS Y12, Y15, Y4
+	VFMADD231PS Y13, Y15, Y8
+	VFMADD231PS Y14, Y15, Y0
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(R9*1)
+	ADDQ        112(AX), R8
+	ADDQ        112(AX), R8
+	ADDQ        $+64, CX
+	ADDQ        $+64, BX
+	ADDQ        $+64, DI
+	SUBQ        $+16, R10
+	JGE         l155
+
+l156:
+	ADDQ $+16, R10
+	SUBQ $+8, R10
+	JL   l158
+
+l157:
 	VMOVUPS     (CX), Y12
 	VMOVUPS     (CX)(DX*1), Y13
 	VMOVUPS     (CX)(DX*2), Y14
@@ -2111,12 +2913,12 @@ l111:
 	ADDQ        $+32, BX
 	ADDQ        $+32, DI
 	SUBQ        $+8, R10
-	JGE         l111
+	JGE         l157
 
-l112:
+l158:
 	ADDQ        $+8, R10
 	CMPQ        R10, $+0
-	JLE         l113
+	JLE         l159
 	MOVQ        R10, R8
 	LEAQ        masks<>+0(SB), R9
 	NEGQ        R8
@@ -2150,7 +2952,7 @@ l112:
 	VMASKMOVPS  (CX)(DX*2), Y12, Y12
 	VFMADD231PS Y12, Y13, Y0
 
-l113:
+l159:
 	NOP
 	VUNPCKLPS  Y2, Y1, Y12
 	VUNPCKHPS  Y2, Y1, Y1
@@ -2187,7 +2989,7 @@ l113:
 	VADDPS     Y3, Y0, Y0
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l114
+	JLE        l160
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VADDPS     (CX), X1, X1
@@ -2197,7 +2999,7 @@ l113:
 	VADDPS     (CX), X0, X0
 	ADDQ       DX, CX
 
-l114:
+l160:
 	NOP
 	MOVQ    16(SP), CX
 	MOVQ    56(AX), DX
@@ -2214,14 +3016,14 @@ l114:
 	MOVQ    120(AX), CX
 	ADDQ    CX, 32(SP)
 	SUBQ    $+4, 24(SP)
-	JGE     l109
+	JGE     l153
 
-l110:
+l154:
 	ADDQ $+4, 24(SP)
 	SUBQ $+1, 24(SP)
-	JL   l116
+	JL   l162
 
-l115:
+l161:
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
 	VMOVAPS      Y0, Y2
@@ -2234,10 +3036,39 @@ l115:
 	MOVQ         96(AX), DI
 	SUBQ         88(AX), DI
 	MOVQ         72(AX), R8
-	SUBQ         $+8, R8
-	JL           l118
+	SUBQ         $+16, R8
+	JL           l164
 
-l117:
+l163:
+	VMOVUPS     (CX), Y3
+	VMOVUPS     (CX)(DX*1), Y4
+	VMOVUPS     (CX)(DX*2), Y5
+	VMOVUPS     (BX), Y6
+	VFMADD231PS Y3, Y6, Y1
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     32(CX), Y3
+	VMOVUPS     32(CX)(DX*1), Y4
+	VMOVUPS     32(CX)(DX*2), Y5
+	VMOVUPS     32(BX), Y6
+	VFMADD231PS Y3, Y6, Y1
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y0
+	PREFETCHT0  (SI)
+	PREFETCHT0  (SI)(DI*1)
+	ADDQ        112(AX), SI
+	ADDQ        112(AX), SI
+	ADDQ        $+64, CX
+	ADDQ        $+64, BX
+	SUBQ        $+16, R8
+	JGE         l163
+
+l164:
+	ADDQ $+16, R8
+	SUBQ $+8, R8
+	JL   l166
+
+l165:
 	VMOVUPS     (CX), Y3
 	VMOVUPS     (CX)(DX*1), Y4
 	VMOVUPS     (CX)(DX*2), Y5
@@ -2251,12 +3082,12 @@ l117:
 	ADDQ        $+32, CX
 	ADDQ        $+32, BX
 	SUBQ        $+8, R8
-	JGE         l117
+	JGE         l165
 
-l118:
+l166:
 	ADDQ        $+8, R8
 	CMPQ        R8, $+0
-	JLE         l119
+	JLE         l167
 	MOVQ        R8, SI
 	LEAQ        masks<>+0(SB), DI
 	NEGQ        SI
@@ -2269,7 +3100,7 @@ l118:
 	VMASKMOVPS  (CX)(DX*2), Y3, Y3
 	VFMADD231PS Y3, Y4, Y0
 
-l119:
+l167:
 	NOP
 	VPERM2F128 $0x01, Y1, Y1, Y3
 	VADDPS     Y3, Y1, Y1
@@ -2291,7 +3122,7 @@ l119:
 	VADDPS     Y3, Y0, Y0
 	MOVBQZX    80(AX), CX
 	CMPQ       CX, $+0
-	JLE        l120
+	JLE        l168
 	MOVQ       16(SP), CX
 	MOVQ       56(AX), DX
 	VADDSS     (CX), X1, X1
@@ -2301,7 +3132,7 @@ l119:
 	VADDSS     (CX), X0, X0
 	ADDQ       DX, CX
 
-l120:
+l168:
 	NOP
 	MOVQ   16(SP), CX
 	MOVQ   56(AX), DX
@@ -2318,9 +3149,9 @@ l120:
 	MOVQ   120(AX), CX
 	ADDQ   CX, 32(SP)
 	SUBQ   $+1, 24(SP)
-	JGE    l115
+	JGE    l161
 
-l116:
+l162:
 	ADDQ     $+1, 24(SP)
 	VLDMXCSR (SP)
 	VZEROUPPER
@@ -2334,16 +3165,16 @@ TEXT ·moveAVX2F32(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), DX
 	MOVQ 32(AX), BX
 	SUBQ $+1, BX
-	JL   l122
+	JL   l170
 
-l121:
+l169:
 	MOVQ CX, SI
 	MOVQ DX, DI
 	MOVQ 40(AX), R8
 	SUBQ $+16, R8
-	JL   l124
+	JL   l172
 
-l123:
+l171:
 	VMOVUPS (DI), Y0
 	VMOVUPS Y0, (SI)
 	VMOVUPS 32(DI), Y0
@@ -2351,39 +3182,39 @@ l123:
 	ADDQ    $+64, SI
 	ADDQ    $+64, DI
 	SUBQ    $+16, R8
-	JGE     l123
+	JGE     l171
 
-l124:
+l172:
 	ADDQ $+16, R8
 	SUBQ $+8, R8
-	JL   l126
+	JL   l174
 
-l125:
+l173:
 	VMOVUPS (DI), Y0
 	VMOVUPS Y0, (SI)
 	ADDQ    $+32, SI
 	ADDQ    $+32, DI
 	SUBQ    $+8, R8
-	JGE     l125
+	JGE     l173
 
-l126:
+l174:
 	ADDQ       $+8, R8
 	CMPQ       R8, $+0
-	JLE        l127
+	JLE        l175
 	LEAQ       masks<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y0
 	VMASKMOVPS (DI), Y0, Y1
 	VMASKMOVPS Y1, Y0, (SI)
 
-l127:
+l175:
 	NOP
 	ADDQ 16(AX), CX
 	ADDQ 24(AX), DX
 	SUBQ $+1, BX
-	JGE  l121
+	JGE  l169
 
-l122:
+l170:
 	ADDQ $+1, BX
 	VZEROUPPER
 	RET
@@ -2407,9 +3238,9 @@ TEXT ·burnAVX2F32(SB), NOSPLIT, $0-8
 	VMOVAPS      Y0, Y0
 	VBROADCASTSS constants<>+8(SB), Y12
 	SUBQ         $+1, AX
-	JL           l129
+	JL           l177
 
-l128:
+l176:
 	VFMADD231PS Y12, Y12, Y1
 	VFMADD231PS Y12, Y12, Y2
 	VFMADD231PS Y12, Y12, Y3
@@ -2423,9 +3254,9 @@ l128:
 	VFMADD231PS Y12, Y12, Y11
 	VFMADD231PS Y12, Y12, Y0
 	SUBQ        $+1, AX
-	JGE         l128
+	JGE         l176
 
-l129:
+l177:
 	ADDQ $+1, AX
 	VZEROUPPER
 	RET
@@ -2438,9 +3269,9 @@ TEXT ·transposeAVX2F32(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), DX
 	MOVQ 32(AX), BX
 	SUBQ $+8, BX
-	JL   l131
+	JL   l179
 
-l130:
+l178:
 	MOVQ CX, SI
 	MOVQ DX, DI
 	MOVQ 24(AX), R8
@@ -2450,9 +3281,9 @@ l130:
 	ADDQ R8, R10
 	MOVQ 40(AX), R11
 	SUBQ $+4, R11
-	JL   l133
+	JL   l181
 
-l132:
+l180:
 	VMOVUPS     (DI), X0
 	VINSERTF128 $0x01, (R9)(R8*1), Y0, Y0
 	VMOVUPS     (DI)(R8*1), X1
@@ -2481,17 +3312,17 @@ l132:
 	ADDQ        $+16, R9
 	ADDQ        $+16, R10
 	SUBQ        $+4, R11
-	JGE         l132
+	JGE         l180
 
-l133:
+l181:
 	ADDQ   $+4, R11
 	ADDQ   $+32, CX
 	IMUL3Q $+8, R8, R8
 	ADDQ   R8, DX
 	SUBQ   $+8, BX
-	JGE    l130
+	JGE    l178
 
-l131:
+l179:
 	ADDQ $+8, BX
 	VZEROUPPER
 	RET
@@ -2511,25 +3342,25 @@ TEXT ·chainAVX2F32(SB), NOSPLIT, $16-16
 	MOVQ     64(AX), DX
 	DECQ     DX
 
-l134:
+l182:
 	INCQ    DX
 	CMPQ    DX, 8(AX)
-	JGE     l135
+	JGE     l183
 	IMUL3Q  $+14, DX, CX
 	ADDQ    (AX), CX
 	MOVBQZX (CX), BX
 	CMPQ    BX, $+38
-	JGE     l136
+	JGE     l184
 	CMPQ    BX, $+27
-	JGE     l137
+	JGE     l185
 	CMPQ    BX, $+20
-	JGE     l138
+	JGE     l186
 	CMPQ    BX, $+17
-	JGE     l139
+	JGE     l187
 	CMPQ    BX, $+16
-	JGE     l140
+	JGE     l188
 	CMPQ    BX, $+15
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -2548,9 +3379,9 @@ l134:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R9
 	SUBQ    $+32, R9
-	JL      l142
+	JL      l190
 
-l141:
+l189:
 	VMOVUPS (SI), Y0
 	VMOVUPS (CX), Y1
 	VADDPS  Y1, Y0, Y0
@@ -2571,14 +3402,14 @@ l141:
 	LEAQ    (SI)(DI*4), SI
 	LEAQ    (CX)(R8*4), CX
 	SUBQ    $+32, R9
-	JGE     l141
+	JGE     l189
 
-l142:
+l190:
 	ADDQ $+32, R9
 	SUBQ $+8, R9
-	JL   l144
+	JL   l192
 
-l143:
+l191:
 	VMOVUPS (SI), Y0
 	VMOVUPS (CX), Y1
 	VADDPS  Y1, Y0, Y0
@@ -2587,12 +3418,12 @@ l143:
 	LEAQ    (SI)(DI*1), SI
 	LEAQ    (CX)(R8*1), CX
 	SUBQ    $+8, R9
-	JGE     l143
+	JGE     l191
 
-l144:
+l192:
 	ADDQ       $+8, R9
 	CMPQ       R9, $+0
-	JLE        l145
+	JLE        l193
 	MOVQ       R9, DI
 	LEAQ       masks<>+0(SB), R8
 	NEGQ       DI
@@ -2602,13 +3433,13 @@ l144:
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-l145:
+l193:
 	NOP
-	JMP l134
+	JMP l182
 
-l140:
+l188:
 	CMPQ    BX, $+16
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -2627,9 +3458,9 @@ l140:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R9
 	SUBQ    $+32, R9
-	JL      l147
+	JL      l195
 
-l146:
+l194:
 	VMOVUPS (SI), Y0
 	VMOVUPS (CX), Y1
 	VSUBPS  Y1, Y0, Y0
@@ -2650,14 +3481,14 @@ l146:
 	LEAQ    (SI)(DI*4), SI
 	LEAQ    (CX)(R8*4), CX
 	SUBQ    $+32, R9
-	JGE     l146
+	JGE     l194
 
-l147:
+l195:
 	ADDQ $+32, R9
 	SUBQ $+8, R9
-	JL   l149
+	JL   l197
 
-l148:
+l196:
 	VMOVUPS (SI), Y0
 	VMOVUPS (CX), Y1
 	VSUBPS  Y1, Y0, Y0
@@ -2666,12 +3497,12 @@ l148:
 	LEAQ    (SI)(DI*1), SI
 	LEAQ    (CX)(R8*1), CX
 	SUBQ    $+8, R9
-	JGE     l148
+	JGE     l196
 
-l149:
+l197:
 	ADDQ       $+8, R9
 	CMPQ       R9, $+0
-	JLE        l150
+	JLE        l198
 	MOVQ       R9, DI
 	LEAQ       masks<>+0(SB), R8
 	NEGQ       DI
@@ -2681,15 +3512,15 @@ l149:
 	VSUBPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-l150:
+l198:
 	NOP
-	JMP l134
+	JMP l182
 
-l139:
+l187:
 	CMPQ    BX, $+18
-	JGE     l151
+	JGE     l199
 	CMPQ    BX, $+17
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -2708,9 +3539,9 @@ l139:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R9
 	SUBQ    $+32, R9
-	JL      l153
+	JL      l201
 
-l152:
+l200:
 	VMOVUPS (SI), Y0
 	VMOVUPS (CX), Y1
 	VMULPS  Y1, Y0, Y0
@@ -2731,14 +3562,14 @@ l152:
 	LEAQ    (SI)(DI*4), SI
 	LEAQ    (CX)(R8*4), CX
 	SUBQ    $+32, R9
-	JGE     l152
+	JGE     l200
 
-l153:
+l201:
 	ADDQ $+32, R9
 	SUBQ $+8, R9
-	JL   l155
+	JL   l203
 
-l154:
+l202:
 	VMOVUPS (SI), Y0
 	VMOVUPS (CX), Y1
 	VMULPS  Y1, Y0, Y0
@@ -2747,12 +3578,12 @@ l154:
 	LEAQ    (SI)(DI*1), SI
 	LEAQ    (CX)(R8*1), CX
 	SUBQ    $+8, R9
-	JGE     l154
+	JGE     l202
 
-l155:
+l203:
 	ADDQ       $+8, R9
 	CMPQ       R9, $+0
-	JLE        l156
+	JLE        l204
 	MOVQ       R9, DI
 	LEAQ       masks<>+0(SB), R8
 	NEGQ       DI
@@ -2762,15 +3593,15 @@ l155:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-l156:
+l204:
 	NOP
-	JMP l134
+	JMP l182
 
-l151:
+l199:
 	CMPQ    BX, $+19
-	JGE     l157
+	JGE     l205
 	CMPQ    BX, $+18
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -2789,9 +3620,9 @@ l151:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R9
 	SUBQ    $+32, R9
-	JL      l159
+	JL      l207
 
-l158:
+l206:
 	VMOVUPS (SI), Y0
 	VMOVUPS (CX), Y1
 	VDIVPS  Y1, Y0, Y0
@@ -2812,14 +3643,14 @@ l158:
 	LEAQ    (SI)(DI*4), SI
 	LEAQ    (CX)(R8*4), CX
 	SUBQ    $+32, R9
-	JGE     l158
+	JGE     l206
 
-l159:
+l207:
 	ADDQ $+32, R9
 	SUBQ $+8, R9
-	JL   l161
+	JL   l209
 
-l160:
+l208:
 	VMOVUPS (SI), Y0
 	VMOVUPS (CX), Y1
 	VDIVPS  Y1, Y0, Y0
@@ -2828,12 +3659,12 @@ l160:
 	LEAQ    (SI)(DI*1), SI
 	LEAQ    (CX)(R8*1), CX
 	SUBQ    $+8, R9
-	JGE     l160
+	JGE     l208
 
-l161:
+l209:
 	ADDQ       $+8, R9
 	CMPQ       R9, $+0
-	JLE        l162
+	JLE        l210
 	MOVQ       R9, DI
 	LEAQ       masks<>+0(SB), R8
 	NEGQ       DI
@@ -2843,13 +3674,13 @@ l161:
 	VDIVPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-l162:
+l210:
 	NOP
-	JMP l134
+	JMP l182
 
-l157:
+l205:
 	CMPQ    BX, $+19
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -2868,9 +3699,9 @@ l157:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R9
 	SUBQ    $+32, R9
-	JL      l164
+	JL      l212
 
-l163:
+l211:
 	VMOVUPS   (SI), Y0
 	VMOVUPS   (CX), Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
@@ -2899,14 +3730,14 @@ l163:
 	LEAQ      (SI)(DI*4), SI
 	LEAQ      (CX)(R8*4), CX
 	SUBQ      $+32, R9
-	JGE       l163
+	JGE       l211
 
-l164:
+l212:
 	ADDQ $+32, R9
 	SUBQ $+8, R9
-	JL   l166
+	JL   l214
 
-l165:
+l213:
 	VMOVUPS   (SI), Y0
 	VMOVUPS   (CX), Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
@@ -2917,12 +3748,12 @@ l165:
 	LEAQ      (SI)(DI*1), SI
 	LEAQ      (CX)(R8*1), CX
 	SUBQ      $+8, R9
-	JGE       l165
+	JGE       l213
 
-l166:
+l214:
 	ADDQ       $+8, R9
 	CMPQ       R9, $+0
-	JLE        l167
+	JLE        l215
 	MOVQ       R9, DI
 	LEAQ       masks<>+0(SB), R8
 	NEGQ       DI
@@ -2934,17 +3765,17 @@ l166:
 	VBLENDVPS  Y3, Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-l167:
+l215:
 	NOP
-	JMP l134
+	JMP l182
 
-l138:
+l186:
 	CMPQ    BX, $+24
-	JGE     l168
+	JGE     l216
 	CMPQ    BX, $+23
-	JGE     l169
+	JGE     l217
 	CMPQ    BX, $+20
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -2963,9 +3794,9 @@ l138:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R9
 	SUBQ    $+32, R9
-	JL      l171
+	JL      l219
 
-l170:
+l218:
 	VMOVUPS   (SI), Y0
 	VMOVUPS   (CX), Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
@@ -2994,14 +3825,14 @@ l170:
 	LEAQ      (SI)(DI*4), SI
 	LEAQ      (CX)(R8*4), CX
 	SUBQ      $+32, R9
-	JGE       l170
+	JGE       l218
 
-l171:
+l219:
 	ADDQ $+32, R9
 	SUBQ $+8, R9
-	JL   l173
+	JL   l221
 
-l172:
+l220:
 	VMOVUPS   (SI), Y0
 	VMOVUPS   (CX), Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
@@ -3012,12 +3843,12 @@ l172:
 	LEAQ      (SI)(DI*1), SI
 	LEAQ      (CX)(R8*1), CX
 	SUBQ      $+8, R9
-	JGE       l172
+	JGE       l220
 
-l173:
+l221:
 	ADDQ       $+8, R9
 	CMPQ       R9, $+0
-	JLE        l174
+	JLE        l222
 	MOVQ       R9, DI
 	LEAQ       masks<>+0(SB), R8
 	NEGQ       DI
@@ -3029,13 +3860,13 @@ l173:
 	VBLENDVPS  Y3, Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-l174:
+l222:
 	NOP
-	JMP l134
+	JMP l182
 
-l169:
+l217:
 	CMPQ    BX, $+23
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -3054,9 +3885,9 @@ l169:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R9
 	SUBQ    $+32, R9
-	JL      l176
+	JL      l224
 
-l175:
+l223:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (CX), Y1
 	VCMPPS       $0x11, Y1, Y0, Y0
@@ -3089,14 +3920,14 @@ l175:
 	LEAQ         (SI)(DI*4), SI
 	LEAQ         (CX)(R8*4), CX
 	SUBQ         $+32, R9
-	JGE          l175
+	JGE          l223
 
-l176:
+l224:
 	ADDQ $+32, R9
 	SUBQ $+8, R9
-	JL   l178
+	JL   l226
 
-l177:
+l225:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (CX), Y1
 	VCMPPS       $0x11, Y1, Y0, Y0
@@ -3108,12 +3939,12 @@ l177:
 	LEAQ         (SI)(DI*1), SI
 	LEAQ         (CX)(R8*1), CX
 	SUBQ         $+8, R9
-	JGE          l177
+	JGE          l225
 
-l178:
+l226:
 	ADDQ         $+8, R9
 	CMPQ         R9, $+0
-	JLE          l179
+	JLE          l227
 	MOVQ         R9, DI
 	LEAQ         masks<>+0(SB), R8
 	NEGQ         DI
@@ -3126,15 +3957,15 @@ l178:
 	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l179:
+l227:
 	NOP
-	JMP l134
+	JMP l182
 
-l168:
+l216:
 	CMPQ    BX, $+25
-	JGE     l180
+	JGE     l228
 	CMPQ    BX, $+24
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -3153,9 +3984,9 @@ l168:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R9
 	SUBQ    $+32, R9
-	JL      l182
+	JL      l230
 
-l181:
+l229:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (CX), Y1
 	VCMPPS       $0x12, Y1, Y0, Y0
@@ -3188,14 +4019,14 @@ l181:
 	LEAQ         (SI)(DI*4), SI
 	LEAQ         (CX)(R8*4), CX
 	SUBQ         $+32, R9
-	JGE          l181
+	JGE          l229
 
-l182:
+l230:
 	ADDQ $+32, R9
 	SUBQ $+8, R9
-	JL   l184
+	JL   l232
 
-l183:
+l231:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (CX), Y1
 	VCMPPS       $0x12, Y1, Y0, Y0
@@ -3207,12 +4038,12 @@ l183:
 	LEAQ         (SI)(DI*1), SI
 	LEAQ         (CX)(R8*1), CX
 	SUBQ         $+8, R9
-	JGE          l183
+	JGE          l231
 
-l184:
+l232:
 	ADDQ         $+8, R9
 	CMPQ         R9, $+0
-	JLE          l185
+	JLE          l233
 	MOVQ         R9, DI
 	LEAQ         masks<>+0(SB), R8
 	NEGQ         DI
@@ -3225,15 +4056,15 @@ l184:
 	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l185:
+l233:
 	NOP
-	JMP l134
+	JMP l182
 
-l180:
+l228:
 	CMPQ    BX, $+26
-	JGE     l186
+	JGE     l234
 	CMPQ    BX, $+25
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -3252,9 +4083,9 @@ l180:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R9
 	SUBQ    $+32, R9
-	JL      l188
+	JL      l236
 
-l187:
+l235:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (CX), Y1
 	VCMPPS       $0x00, Y1, Y0, Y0
@@ -3287,14 +4118,14 @@ l187:
 	LEAQ         (SI)(DI*4), SI
 	LEAQ         (CX)(R8*4), CX
 	SUBQ         $+32, R9
-	JGE          l187
+	JGE          l235
 
-l188:
+l236:
 	ADDQ $+32, R9
 	SUBQ $+8, R9
-	JL   l190
+	JL   l238
 
-l189:
+l237:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (CX), Y1
 	VCMPPS       $0x00, Y1, Y0, Y0
@@ -3306,12 +4137,12 @@ l189:
 	LEAQ         (SI)(DI*1), SI
 	LEAQ         (CX)(R8*1), CX
 	SUBQ         $+8, R9
-	JGE          l189
+	JGE          l237
 
-l190:
+l238:
 	ADDQ         $+8, R9
 	CMPQ         R9, $+0
-	JLE          l191
+	JLE          l239
 	MOVQ         R9, DI
 	LEAQ         masks<>+0(SB), R8
 	NEGQ         DI
@@ -3324,13 +4155,13 @@ l190:
 	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l191:
+l239:
 	NOP
-	JMP l134
+	JMP l182
 
-l186:
+l234:
 	CMPQ    BX, $+26
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -3343,9 +4174,9 @@ l186:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+32, DI
-	JL      l193
+	JL      l241
 
-l192:
+l240:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+24(SB), Y1
 	VXORPS       Y1, Y0, Y0
@@ -3365,14 +4196,14 @@ l192:
 	ADDQ         $+128, BX
 	LEAQ         (CX)(SI*4), CX
 	SUBQ         $+32, DI
-	JGE          l192
+	JGE          l240
 
-l193:
+l241:
 	ADDQ $+32, DI
 	SUBQ $+8, DI
-	JL   l195
+	JL   l243
 
-l194:
+l242:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+24(SB), Y1
 	VXORPS       Y1, Y0, Y0
@@ -3380,12 +4211,12 @@ l194:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l194
+	JGE          l242
 
-l195:
+l243:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l196
+	JLE          l244
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -3395,19 +4226,19 @@ l195:
 	VXORPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l196:
+l244:
 	NOP
-	JMP l134
+	JMP l182
 
-l137:
+l185:
 	CMPQ    BX, $+32
-	JGE     l197
+	JGE     l245
 	CMPQ    BX, $+29
-	JGE     l198
+	JGE     l246
 	CMPQ    BX, $+28
-	JGE     l199
+	JGE     l247
 	CMPQ    BX, $+27
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -3420,9 +4251,9 @@ l137:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+32, DI
-	JL      l201
+	JL      l249
 
-l200:
+l248:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+24(SB), Y1
 	VANDNPS      Y0, Y1, Y0
@@ -3442,14 +4273,14 @@ l200:
 	ADDQ         $+128, BX
 	LEAQ         (CX)(SI*4), CX
 	SUBQ         $+32, DI
-	JGE          l200
+	JGE          l248
 
-l201:
+l249:
 	ADDQ $+32, DI
 	SUBQ $+8, DI
-	JL   l203
+	JL   l251
 
-l202:
+l250:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+24(SB), Y1
 	VANDNPS      Y0, Y1, Y0
@@ -3457,12 +4288,12 @@ l202:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l202
+	JGE          l250
 
-l203:
+l251:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l204
+	JLE          l252
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -3472,13 +4303,13 @@ l203:
 	VANDNPS      Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l204:
+l252:
 	NOP
-	JMP l134
+	JMP l182
 
-l199:
+l247:
 	CMPQ    BX, $+28
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -3491,9 +4322,9 @@ l199:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l206
+	JL      l254
 
-l205:
+l253:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VCMPPS       $0x11, Y0, Y1, Y1
@@ -3510,12 +4341,12 @@ l205:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l205
+	JGE          l253
 
-l206:
+l254:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l207
+	JLE          l255
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -3534,15 +4365,15 @@ l206:
 	VSUBPS       Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l207:
+l255:
 	NOP
-	JMP l134
+	JMP l182
 
-l198:
+l246:
 	CMPQ    BX, $+30
-	JGE     l208
+	JGE     l256
 	CMPQ    BX, $+29
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -3555,9 +4386,9 @@ l198:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+32, DI
-	JL      l210
+	JL      l258
 
-l209:
+l257:
 	VMOVUPS  (CX), Y0
 	VROUNDPS $0x09, Y0, Y0
 	VMOVUPS  Y0, (BX)
@@ -3573,26 +4404,26 @@ l209:
 	ADDQ     $+128, BX
 	LEAQ     (CX)(SI*4), CX
 	SUBQ     $+32, DI
-	JGE      l209
+	JGE      l257
 
-l210:
+l258:
 	ADDQ $+32, DI
 	SUBQ $+8, DI
-	JL   l212
+	JL   l260
 
-l211:
+l259:
 	VMOVUPS  (CX), Y0
 	VROUNDPS $0x09, Y0, Y0
 	VMOVUPS  Y0, (BX)
 	ADDQ     $+32, BX
 	LEAQ     (CX)(SI*1), CX
 	SUBQ     $+8, DI
-	JGE      l211
+	JGE      l259
 
-l212:
+l260:
 	ADDQ       $+8, DI
 	CMPQ       DI, $+0
-	JLE        l213
+	JLE        l261
 	MOVQ       DI, SI
 	LEAQ       masks<>+0(SB), DI
 	NEGQ       SI
@@ -3601,15 +4432,15 @@ l212:
 	VROUNDPS   $0x09, Y1, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-l213:
+l261:
 	NOP
-	JMP l134
+	JMP l182
 
-l208:
+l256:
 	CMPQ    BX, $+31
-	JGE     l214
+	JGE     l262
 	CMPQ    BX, $+30
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -3622,9 +4453,9 @@ l208:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+32, DI
-	JL      l216
+	JL      l264
 
-l215:
+l263:
 	VMOVUPS (CX), Y0
 	VSQRTPS Y0, Y0
 	VMOVUPS Y0, (BX)
@@ -3640,26 +4471,26 @@ l215:
 	ADDQ    $+128, BX
 	LEAQ    (CX)(SI*4), CX
 	SUBQ    $+32, DI
-	JGE     l215
+	JGE     l263
 
-l216:
+l264:
 	ADDQ $+32, DI
 	SUBQ $+8, DI
-	JL   l218
+	JL   l266
 
-l217:
+l265:
 	VMOVUPS (CX), Y0
 	VSQRTPS Y0, Y0
 	VMOVUPS Y0, (BX)
 	ADDQ    $+32, BX
 	LEAQ    (CX)(SI*1), CX
 	SUBQ    $+8, DI
-	JGE     l217
+	JGE     l265
 
-l218:
+l266:
 	ADDQ       $+8, DI
 	CMPQ       DI, $+0
-	JLE        l219
+	JLE        l267
 	MOVQ       DI, SI
 	LEAQ       masks<>+0(SB), DI
 	NEGQ       SI
@@ -3668,13 +4499,13 @@ l218:
 	VSQRTPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-l219:
+l267:
 	NOP
-	JMP l134
+	JMP l182
 
-l214:
+l262:
 	CMPQ    BX, $+31
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -3687,9 +4518,9 @@ l214:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l221
+	JL      l269
 
-l220:
+l268:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+32(SB), Y1
 	VMINPS       Y0, Y1, Y0
@@ -3736,12 +4567,12 @@ l220:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l220
+	JGE          l268
 
-l221:
+l269:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l222
+	JLE          l270
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -3790,17 +4621,17 @@ l221:
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l222:
+l270:
 	NOP
-	JMP l134
+	JMP l182
 
-l197:
+l245:
 	CMPQ    BX, $+35
-	JGE     l223
+	JGE     l271
 	CMPQ    BX, $+33
-	JGE     l224
+	JGE     l272
 	CMPQ    BX, $+32
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -3813,9 +4644,9 @@ l197:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l226
+	JL      l274
 
-l225:
+l273:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+128(SB), Y1
 	VCMPPS       $0x11, Y1, Y0, Y1
@@ -3897,12 +4728,12 @@ l225:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l225
+	JGE          l273
 
-l226:
+l274:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l227
+	JLE          l275
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -3986,15 +4817,15 @@ l226:
 	VBLENDVPS    Y2, Y5, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l227:
+l275:
 	NOP
-	JMP l134
+	JMP l182
 
-l224:
+l272:
 	CMPQ    BX, $+34
-	JGE     l228
+	JGE     l276
 	CMPQ    BX, $+33
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -4007,9 +4838,9 @@ l224:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l230
+	JL      l278
 
-l229:
+l277:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+144(SB), Y1
 	VPADDD       Y1, Y0, Y1
@@ -4056,12 +4887,12 @@ l229:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l229
+	JGE          l277
 
-l230:
+l278:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l231
+	JLE          l279
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4110,13 +4941,13 @@ l230:
 	VBLENDVPS    Y1, Y3, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l231:
+l279:
 	NOP
-	JMP l134
+	JMP l182
 
-l228:
+l276:
 	CMPQ    BX, $+34
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -4129,9 +4960,9 @@ l228:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l233
+	JL      l281
 
-l232:
+l280:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+16(SB), Y1
 	VADDPS       Y1, Y0, Y1
@@ -4188,12 +5019,12 @@ l232:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l232
+	JGE          l280
 
-l233:
+l281:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l234
+	JLE          l282
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4252,15 +5083,15 @@ l233:
 	VADDPS       Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l234:
+l282:
 	NOP
-	JMP l134
+	JMP l182
 
-l223:
+l271:
 	CMPQ    BX, $+36
-	JGE     l235
+	JGE     l283
 	CMPQ    BX, $+35
-	JNE     l135
+	JNE     l183
 	MOVWQZX 4(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -4269,24 +5100,24 @@ l223:
 	MOVQ    (BX), BX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l237
+	JL      l285
 
-l236:
+l284:
 	VBROADCASTSS constants<>+248(SB), Y0
 	VMOVUPS      (BX), Y1
 	VBROADCASTSS constants<>+24(SB), Y2
 	VANDNPS      Y1, Y2, Y1
 	VCMPPS       $0x11, Y1, Y0, Y0
 	VTESTPS      Y0, Y0
-	JNE          l135
+	JNE          l183
 	LEAQ         (BX)(SI*1), BX
 	SUBQ         $+8, DI
-	JGE          l236
+	JGE          l284
 
-l237:
+l285:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l238
+	JLE          l286
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4297,9 +5128,9 @@ l237:
 	VANDNPS      Y0, Y2, Y0
 	VCMPPS       $0x11, Y0, Y1, Y0
 	VTESTPS      Y0, Y0
-	JNE          l135
+	JNE          l183
 
-l238:
+l286:
 	NOP
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -4313,9 +5144,9 @@ l238:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l240
+	JL      l288
 
-l239:
+l287:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y0, Y1
@@ -4367,12 +5198,12 @@ l239:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l239
+	JGE          l287
 
-l240:
+l288:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l241
+	JLE          l289
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4426,15 +5257,15 @@ l240:
 	VXORPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l241:
+l289:
 	NOP
-	JMP l134
+	JMP l182
 
-l235:
+l283:
 	CMPQ    BX, $+37
-	JGE     l242
+	JGE     l290
 	CMPQ    BX, $+36
-	JNE     l135
+	JNE     l183
 	MOVWQZX 4(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -4443,24 +5274,24 @@ l235:
 	MOVQ    (BX), BX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l244
+	JL      l292
 
-l243:
+l291:
 	VBROADCASTSS constants<>+248(SB), Y0
 	VMOVUPS      (BX), Y1
 	VBROADCASTSS constants<>+24(SB), Y2
 	VANDNPS      Y1, Y2, Y1
 	VCMPPS       $0x11, Y1, Y0, Y0
 	VTESTPS      Y0, Y0
-	JNE          l135
+	JNE          l183
 	LEAQ         (BX)(SI*1), BX
 	SUBQ         $+8, DI
-	JGE          l243
+	JGE          l291
 
-l244:
+l292:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l245
+	JLE          l293
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4471,9 +5302,9 @@ l244:
 	VANDNPS      Y0, Y2, Y0
 	VCMPPS       $0x11, Y0, Y1, Y0
 	VTESTPS      Y0, Y0
-	JNE          l135
+	JNE          l183
 
-l245:
+l293:
 	NOP
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
@@ -4487,9 +5318,9 @@ l245:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l247
+	JL      l295
 
-l246:
+l294:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+256(SB), Y1
 	VMULPS       Y1, Y0, Y1
@@ -4541,12 +5372,12 @@ l246:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l246
+	JGE          l294
 
-l247:
+l295:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l248
+	JLE          l296
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4600,13 +5431,13 @@ l247:
 	VXORPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l248:
+l296:
 	NOP
-	JMP l134
+	JMP l182
 
-l242:
+l290:
 	CMPQ    BX, $+37
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -4619,9 +5450,9 @@ l242:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l250
+	JL      l298
 
-l249:
+l297:
 	VMOVUPS      (CX), Y0
 	VADDPS       Y0, Y0, Y1
 	VBROADCASTSS constants<>+24(SB), Y2
@@ -4670,12 +5501,12 @@ l249:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l249
+	JGE          l297
 
-l250:
+l298:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l251
+	JLE          l299
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4726,21 +5557,21 @@ l250:
 	VORPS        Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l251:
+l299:
 	NOP
-	JMP l134
+	JMP l182
 
-l136:
+l184:
 	CMPQ    BX, $+50
-	JGE     l252
+	JGE     l300
 	CMPQ    BX, $+44
-	JGE     l253
+	JGE     l301
 	CMPQ    BX, $+40
-	JGE     l254
+	JGE     l302
 	CMPQ    BX, $+39
-	JGE     l255
+	JGE     l303
 	CMPQ    BX, $+38
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -4753,9 +5584,9 @@ l136:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l257
+	JL      l305
 
-l256:
+l304:
 	VMOVUPS      (CX), Y0
 	VADDPS       Y0, Y0, Y0
 	VBROADCASTSS constants<>+24(SB), Y1
@@ -4809,12 +5640,12 @@ l256:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l256
+	JGE          l304
 
-l257:
+l305:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l258
+	JLE          l306
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -4870,13 +5701,13 @@ l257:
 	VDIVPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l258:
+l306:
 	NOP
-	JMP l134
+	JMP l182
 
-l255:
+l303:
 	CMPQ    BX, $+39
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -4889,9 +5720,9 @@ l255:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l260
+	JL      l308
 
-l259:
+l307:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+24(SB), Y1
 	VORPS        Y1, Y0, Y1
@@ -4945,12 +5776,12 @@ l259:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l259
+	JGE          l307
 
-l260:
+l308:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l261
+	JLE          l309
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -5006,15 +5837,15 @@ l260:
 	VDIVPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l261:
+l309:
 	NOP
-	JMP l134
+	JMP l182
 
-l254:
+l302:
 	CMPQ    BX, $+42
-	JGE     l262
+	JGE     l310
 	CMPQ    BX, $+40
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -5027,9 +5858,9 @@ l254:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+8, DI
-	JL      l264
+	JL      l312
 
-l263:
+l311:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VMAXPS       Y1, Y0, Y1
@@ -5130,12 +5961,12 @@ l263:
 	ADDQ         $+32, BX
 	LEAQ         (CX)(SI*1), CX
 	SUBQ         $+8, DI
-	JGE          l263
+	JGE          l311
 
-l264:
+l312:
 	ADDQ         $+8, DI
 	CMPQ         DI, $+0
-	JLE          l265
+	JLE          l313
 	MOVQ         DI, SI
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
@@ -5238,15 +6069,15 @@ l264:
 	VADDPS       Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l265:
+l313:
 	NOP
-	JMP l134
+	JMP l182
 
-l262:
+l310:
 	CMPQ    BX, $+43
-	JGE     l266
+	JGE     l314
 	CMPQ    BX, $+42
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -5271,9 +6102,9 @@ l262:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R11
 	SUBQ    $+32, R11
-	JL      l268
+	JL      l316
 
-l267:
+l315:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (R8), Y1
 	VMOVUPS      (CX), Y2
@@ -5307,14 +6138,14 @@ l267:
 	LEAQ         (R8)(R9*4), R8
 	LEAQ         (CX)(R10*4), CX
 	SUBQ         $+32, R11
-	JGE          l267
+	JGE          l315
 
-l268:
+l316:
 	ADDQ $+32, R11
 	SUBQ $+8, R11
-	JL   l270
+	JL   l318
 
-l269:
+l317:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (R8), Y1
 	VMOVUPS      (CX), Y2
@@ -5327,12 +6158,12 @@ l269:
 	LEAQ         (R8)(R9*1), R8
 	LEAQ         (CX)(R10*1), CX
 	SUBQ         $+8, R11
-	JGE          l269
+	JGE          l317
 
-l270:
+l318:
 	ADDQ         $+8, R11
 	CMPQ         R11, $+0
-	JLE          l271
+	JLE          l319
 	MOVQ         R11, DI
 	LEAQ         masks<>+0(SB), R9
 	NEGQ         DI
@@ -5345,13 +6176,13 @@ l270:
 	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
 
-l271:
+l319:
 	NOP
-	JMP l134
+	JMP l182
 
-l266:
+l314:
 	CMPQ    BX, $+43
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -5364,9 +6195,9 @@ l266:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), DI
 	SUBQ    $+32, DI
-	JL      l273
+	JL      l321
 
-l272:
+l320:
 	VMOVUPS (CX), Y0
 	VMOVUPS Y0, (BX)
 	VMOVUPS 32(CX), Y0
@@ -5378,25 +6209,25 @@ l272:
 	ADDQ    $+128, BX
 	LEAQ    (CX)(SI*4), CX
 	SUBQ    $+32, DI
-	JGE     l272
+	JGE     l320
 
-l273:
+l321:
 	ADDQ $+32, DI
 	SUBQ $+8, DI
-	JL   l275
+	JL   l323
 
-l274:
+l322:
 	VMOVUPS (CX), Y0
 	VMOVUPS Y0, (BX)
 	ADDQ    $+32, BX
 	LEAQ    (CX)(SI*1), CX
 	SUBQ    $+8, DI
-	JGE     l274
+	JGE     l322
 
-l275:
+l323:
 	ADDQ       $+8, DI
 	CMPQ       DI, $+0
-	JLE        l276
+	JLE        l324
 	MOVQ       DI, SI
 	LEAQ       masks<>+0(SB), DI
 	NEGQ       SI
@@ -5404,17 +6235,17 @@ l275:
 	VMASKMOVPS (CX), Y0, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-l276:
+l324:
 	NOP
-	JMP l134
+	JMP l182
 
-l253:
+l301:
 	CMPQ    BX, $+47
-	JGE     l277
+	JGE     l325
 	CMPQ    BX, $+45
-	JGE     l278
+	JGE     l326
 	CMPQ    BX, $+44
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -5439,9 +6270,9 @@ l253:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R11
 	SUBQ    $+32, R11
-	JL      l280
+	JL      l328
 
-l279:
+l327:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (R8), Y1
 	VMOVUPS     (CX), Y2
@@ -5471,14 +6302,14 @@ l279:
 	LEAQ        (R8)(R9*4), R8
 	LEAQ        (CX)(R10*4), CX
 	SUBQ        $+32, R11
-	JGE         l279
+	JGE         l327
 
-l280:
+l328:
 	ADDQ $+32, R11
 	SUBQ $+8, R11
-	JL   l282
+	JL   l330
 
-l281:
+l329:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (R8), Y1
 	VMOVUPS     (CX), Y2
@@ -5490,12 +6321,12 @@ l281:
 	LEAQ        (R8)(R9*1), R8
 	LEAQ        (CX)(R10*1), CX
 	SUBQ        $+8, R11
-	JGE         l281
+	JGE         l329
 
-l282:
+l330:
 	ADDQ        $+8, R11
 	CMPQ        R11, $+0
-	JLE         l283
+	JLE         l331
 	MOVQ        R11, DI
 	LEAQ        masks<>+0(SB), R9
 	NEGQ        DI
@@ -5507,15 +6338,15 @@ l282:
 	VFMADD231PS Y1, Y2, Y3
 	VMASKMOVPS  Y3, Y0, (BX)
 
-l283:
+l331:
 	NOP
-	JMP l134
+	JMP l182
 
-l278:
+l326:
 	CMPQ    BX, $+46
-	JGE     l284
+	JGE     l332
 	CMPQ    BX, $+45
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -5540,9 +6371,9 @@ l278:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R11
 	SUBQ    $+32, R11
-	JL      l286
+	JL      l334
 
-l285:
+l333:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (R8), Y1
 	VMOVUPS     (CX), Y2
@@ -5572,14 +6403,14 @@ l285:
 	LEAQ        (R8)(R9*4), R8
 	LEAQ        (CX)(R10*4), CX
 	SUBQ        $+32, R11
-	JGE         l285
+	JGE         l333
 
-l286:
+l334:
 	ADDQ $+32, R11
 	SUBQ $+8, R11
-	JL   l288
+	JL   l336
 
-l287:
+l335:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (R8), Y1
 	VMOVUPS     (CX), Y2
@@ -5591,12 +6422,12 @@ l287:
 	LEAQ        (R8)(R9*1), R8
 	LEAQ        (CX)(R10*1), CX
 	SUBQ        $+8, R11
-	JGE         l287
+	JGE         l335
 
-l288:
+l336:
 	ADDQ        $+8, R11
 	CMPQ        R11, $+0
-	JLE         l289
+	JLE         l337
 	MOVQ        R11, DI
 	LEAQ        masks<>+0(SB), R9
 	NEGQ        DI
@@ -5608,13 +6439,13 @@ l288:
 	VFMSUB231PS Y1, Y2, Y3
 	VMASKMOVPS  Y3, Y0, (BX)
 
-l289:
+l337:
 	NOP
-	JMP l134
+	JMP l182
 
-l284:
+l332:
 	CMPQ    BX, $+46
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -5639,9 +6470,9 @@ l284:
 	MOVQ    (CX), CX
 	MOVQ    8(SP), R11
 	SUBQ    $+32, R11
-	JL      l291
+	JL      l339
 
-l290:
+l338:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (R8), Y1
 	VMOVUPS      (CX), Y2
@@ -5671,14 +6502,14 @@ l290:
 	LEAQ         (R8)(R9*4), R8
 	LEAQ         (CX)(R10*4), CX
 	SUBQ         $+32, R11
-	JGE          l290
+	JGE          l338
 
-l291:
+l339:
 	ADDQ $+32, R11
 	SUBQ $+8, R11
-	JL   l293
+	JL   l341
 
-l292:
+l340:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (R8), Y1
 	VMOVUPS      (CX), Y2
@@ -5690,12 +6521,12 @@ l292:
 	LEAQ         (R8)(R9*1), R8
 	LEAQ         (CX)(R10*1), CX
 	SUBQ         $+8, R11
-	JGE          l292
+	JGE          l340
 
-l293:
+l341:
 	ADDQ         $+8, R11
 	CMPQ         R11, $+0
-	JLE          l294
+	JLE          l342
 	MOVQ         R11, DI
 	LEAQ         masks<>+0(SB), R9
 	NEGQ         DI
@@ -5707,15 +6538,15 @@ l293:
 	VFNMADD231PS Y1, Y2, Y3
 	VMASKMOVPS   Y3, Y0, (BX)
 
-l294:
+l342:
 	NOP
-	JMP l134
+	JMP l182
 
-l277:
+l325:
 	CMPQ         BX, $+48
-	JGE          l295
+	JGE          l343
 	CMPQ         BX, $+47
-	JNE          l135
+	JNE          l183
 	MOVWQZX      2(CX), BX
 	IMUL3Q       $+16, BX, BX
 	ADDQ         24(AX), BX
@@ -5744,9 +6575,9 @@ l277:
 	VBROADCASTSS (CX), Y1
 	MOVQ         8(SP), CX
 	SUBQ         $+32, CX
-	JL           l297
+	JL           l345
 
-l296:
+l344:
 	VMOVUPS     (SI), Y2
 	VMOVUPS     (R8), Y3
 	VMULPS      Y1, Y3, Y3
@@ -5775,14 +6606,14 @@ l296:
 	LEAQ        (SI)(DI*4), SI
 	LEAQ        (R8)(R9*4), R8
 	SUBQ        $+32, CX
-	JGE         l296
+	JGE         l344
 
-l297:
+l345:
 	ADDQ $+32, CX
 	SUBQ $+8, CX
-	JL   l299
+	JL   l347
 
-l298:
+l346:
 	VMOVUPS     (SI), Y2
 	VMOVUPS     (R8), Y3
 	VMULPS      Y1, Y3, Y3
@@ -5793,12 +6624,12 @@ l298:
 	LEAQ        (SI)(DI*1), SI
 	LEAQ        (R8)(R9*1), R8
 	SUBQ        $+8, CX
-	JGE         l298
+	JGE         l346
 
-l299:
+l347:
 	ADDQ        $+8, CX
 	CMPQ        CX, $+0
-	JLE         l300
+	JLE         l348
 	LEAQ        masks<>+0(SB), DI
 	NEGQ        CX
 	VMOVUPS     32(DI)(CX*4), Y2
@@ -5809,15 +6640,15 @@ l299:
 	VFMADD231PS Y3, Y0, Y1
 	VMASKMOVPS  Y1, Y2, (BX)
 
-l300:
+l348:
 	NOP
-	JMP l134
+	JMP l182
 
-l295:
+l343:
 	CMPQ         BX, $+49
-	JGE          l301
+	JGE          l349
 	CMPQ         BX, $+48
-	JNE          l135
+	JNE          l183
 	MOVWQZX      2(CX), BX
 	IMUL3Q       $+16, BX, BX
 	ADDQ         24(AX), BX
@@ -5846,9 +6677,9 @@ l295:
 	VBROADCASTSS (CX), Y1
 	MOVQ         8(SP), CX
 	SUBQ         $+32, CX
-	JL           l303
+	JL           l351
 
-l302:
+l350:
 	VMOVUPS     (SI), Y2
 	VMOVUPS     (R8), Y3
 	VMULPS      Y3, Y3, Y3
@@ -5881,14 +6712,14 @@ l302:
 	LEAQ        (SI)(DI*4), SI
 	LEAQ        (R8)(R9*4), R8
 	SUBQ        $+32, CX
-	JGE         l302
+	JGE         l350
 
-l303:
+l351:
 	ADDQ $+32, CX
 	SUBQ $+8, CX
-	JL   l305
+	JL   l353
 
-l304:
+l352:
 	VMOVUPS     (SI), Y2
 	VMOVUPS     (R8), Y3
 	VMULPS      Y3, Y3, Y3
@@ -5900,12 +6731,12 @@ l304:
 	LEAQ        (SI)(DI*1), SI
 	LEAQ        (R8)(R9*1), R8
 	SUBQ        $+8, CX
-	JGE         l304
+	JGE         l352
 
-l305:
+l353:
 	ADDQ        $+8, CX
 	CMPQ        CX, $+0
-	JLE         l306
+	JLE         l354
 	LEAQ        masks<>+0(SB), DI
 	NEGQ        CX
 	VMOVUPS     32(DI)(CX*4), Y2
@@ -5917,13 +6748,13 @@ l305:
 	VFMADD231PS Y3, Y0, Y1
 	VMASKMOVPS  Y1, Y2, (BX)
 
-l306:
+l354:
 	NOP
-	JMP l134
+	JMP l182
 
-l301:
+l349:
 	CMPQ         BX, $+49
-	JNE          l135
+	JNE          l183
 	MOVWQZX      2(CX), BX
 	IMUL3Q       $+16, BX, BX
 	ADDQ         24(AX), BX
@@ -5947,9 +6778,9 @@ l301:
 	VBROADCASTSS (CX), Y0
 	MOVQ         8(SP), CX
 	SUBQ         $+32, CX
-	JL           l308
+	JL           l356
 
-l307:
+l355:
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
 	VSQRTPS Y2, Y2
@@ -5978,14 +6809,14 @@ l307:
 	LEAQ    (SI)(DI*4), SI
 	LEAQ    (R8)(R9*4), R8
 	SUBQ    $+32, CX
-	JGE     l307
+	JGE     l355
 
-l308:
+l356:
 	ADDQ $+32, CX
 	SUBQ $+8, CX
-	JL   l310
+	JL   l358
 
-l309:
+l357:
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
 	VSQRTPS Y2, Y2
@@ -5996,12 +6827,12 @@ l309:
 	LEAQ    (SI)(DI*1), SI
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $+8, CX
-	JGE     l309
+	JGE     l357
 
-l310:
+l358:
 	ADDQ       $+8, CX
 	CMPQ       CX, $+0
-	JLE        l311
+	JLE        l359
 	LEAQ       masks<>+0(SB), DI
 	NEGQ       CX
 	VMOVUPS    32(DI)(CX*4), Y1
@@ -6012,19 +6843,19 @@ l310:
 	VDIVPS     Y0, Y2, Y0
 	VMASKMOVPS Y0, Y1, (BX)
 
-l311:
+l359:
 	NOP
-	JMP l134
+	JMP l182
 
-l252:
+l300:
 	CMPQ         BX, $+55
-	JGE          l312
+	JGE          l360
 	CMPQ         BX, $+52
-	JGE          l313
+	JGE          l361
 	CMPQ         BX, $+51
-	JGE          l314
+	JGE          l362
 	CMPQ         BX, $+50
-	JNE          l135
+	JNE          l183
 	MOVWQZX      2(CX), BX
 	IMUL3Q       $+16, BX, BX
 	ADDQ         24(AX), BX
@@ -6059,9 +6890,9 @@ l252:
 	VBROADCASTSS (CX), Y1
 	MOVQ         8(SP), CX
 	SUBQ         $+32, CX
-	JL           l316
+	JL           l364
 
-l315:
+l363:
 	VMOVUPS      (SI), Y2
 	VMOVUPS      (R8), Y3
 	VMOVUPS      (R10), Y4
@@ -6103,14 +6934,14 @@ l315:
 	LEAQ         (R8)(R9*4), R8
 	LEAQ         (R10)(R11*4), R10
 	SUBQ         $+32, CX
-	JGE          l315
+	JGE          l363
 
-l316:
+l364:
 	ADDQ $+32, CX
 	SUBQ $+8, CX
-	JL   l318
+	JL   l366
 
-l317:
+l365:
 	VMOVUPS      (SI), Y2
 	VMOVUPS      (R8), Y3
 	VMOVUPS      (R10), Y4
@@ -6125,12 +6956,12 @@ l317:
 	LEAQ         (R8)(R9*1), R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $+8, CX
-	JGE          l317
+	JGE          l365
 
-l318:
+l366:
 	ADDQ         $+8, CX
 	CMPQ         CX, $+0
-	JLE          l319
+	JLE          l367
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         CX
 	VMOVUPS      32(DI)(CX*4), Y2
@@ -6144,13 +6975,13 @@ l318:
 	VFNMADD231PS Y1, Y0, Y3
 	VMASKMOVPS   Y3, Y2, (BX)
 
-l319:
+l367:
 	NOP
-	JMP l134
+	JMP l182
 
-l314:
+l362:
 	CMPQ         BX, $+51
-	JNE          l135
+	JNE          l183
 	MOVWQZX      2(CX), BX
 	IMUL3Q       $+16, BX, BX
 	ADDQ         24(AX), BX
@@ -6164,13 +6995,13 @@ l314:
 	VMOVUPS      Y0, 32(BX)
 	VMOVUPS      Y0, 64(BX)
 	VMOVUPS      Y0, 96(BX)
-	JMP          l134
+	JMP          l182
 
-l313:
+l361:
 	CMPQ    BX, $+53
-	JGE     l320
+	JGE     l368
 	CMPQ    BX, $+52
-	JNE     l135
+	JNE     l183
 	MOVWQZX 4(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -6181,60 +7012,60 @@ l313:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l322
+	JL      l370
 
-l321:
+l369:
 	MOVQ         CX, DI
 	MOVQ         56(AX), R8
 	LEAQ         (CX)(R8*4), CX
 	VBROADCASTSS (BX), Y0
 	SUBQ         $+32, R8
-	JL           l324
+	JL           l372
 
-l323:
+l371:
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y0, 32(DI)
 	VMOVUPS Y0, 64(DI)
 	VMOVUPS Y0, 96(DI)
 	ADDQ    $+128, DI
 	SUBQ    $+32, R8
-	JGE     l323
+	JGE     l371
 
-l324:
+l372:
 	ADDQ $+32, R8
 	SUBQ $+8, R8
-	JL   l326
+	JL   l374
 
-l325:
+l373:
 	VMOVUPS Y0, (DI)
 	ADDQ    $+32, DI
 	SUBQ    $+8, R8
-	JGE     l325
+	JGE     l373
 
-l326:
+l374:
 	ADDQ       $+8, R8
 	CMPQ       R8, $+0
-	JLE        l327
+	JLE        l375
 	LEAQ       masks<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y1
 	VMASKMOVPS Y0, Y1, (DI)
 
-l327:
+l375:
 	NOP
 	ADDQ $+4, BX
 	SUBQ $+1, SI
-	JGE  l321
+	JGE  l369
 
-l322:
+l370:
 	ADDQ $+1, SI
-	JMP  l134
+	JMP  l182
 
-l320:
+l368:
 	CMPQ    BX, $+54
-	JGE     l328
+	JGE     l376
 	CMPQ    BX, $+53
-	JNE     l135
+	JNE     l183
 	MOVWQZX 4(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -6245,17 +7076,17 @@ l320:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l330
+	JL      l378
 
-l329:
+l377:
 	MOVQ CX, DI
 	MOVQ 56(AX), R8
 	LEAQ (CX)(R8*4), CX
 	MOVQ BX, R9
 	SUBQ $+32, R8
-	JL   l332
+	JL   l380
 
-l331:
+l379:
 	VMOVUPS (R9), Y0
 	VMOVUPS Y0, (DI)
 	VMOVUPS 32(R9), Y0
@@ -6267,43 +7098,43 @@ l331:
 	ADDQ    $+128, DI
 	ADDQ    $+128, R9
 	SUBQ    $+32, R8
-	JGE     l331
+	JGE     l379
 
-l332:
+l380:
 	ADDQ $+32, R8
 	SUBQ $+8, R8
-	JL   l334
+	JL   l382
 
-l333:
+l381:
 	VMOVUPS (R9), Y0
 	VMOVUPS Y0, (DI)
 	ADDQ    $+32, DI
 	ADDQ    $+32, R9
 	SUBQ    $+8, R8
-	JGE     l333
+	JGE     l381
 
-l334:
+l382:
 	ADDQ       $+8, R8
 	CMPQ       R8, $+0
-	JLE        l335
+	JLE        l383
 	LEAQ       masks<>+0(SB), R10
 	NEGQ       R8
 	VMOVUPS    32(R10)(R8*4), Y0
 	VMASKMOVPS (R9), Y0, Y1
 	VMASKMOVPS Y1, Y0, (DI)
 
-l335:
+l383:
 	NOP
 	SUBQ $+1, SI
-	JGE  l329
+	JGE  l377
 
-l330:
+l378:
 	ADDQ $+1, SI
-	JMP  l134
+	JMP  l182
 
-l328:
+l376:
 	CMPQ    BX, $+54
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -6314,9 +7145,9 @@ l328:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l337
+	JL      l385
 
-l336:
+l384:
 	MOVQ         CX, DI
 	MOVQ         56(AX), R8
 	LEAQ         (CX)(R8*4), CX
@@ -6325,9 +7156,9 @@ l336:
 	VBROADCASTSS constants<>+0(SB), Y2
 	VBROADCASTSS constants<>+0(SB), Y3
 	SUBQ         $+32, R8
-	JL           l339
+	JL           l387
 
-l338:
+l386:
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y0, Y0
 	VMOVAPS Y0, Y0
@@ -6342,25 +7173,25 @@ l338:
 	VMOVAPS Y3, Y3
 	ADDQ    $+128, DI
 	SUBQ    $+32, R8
-	JGE     l338
+	JGE     l386
 
-l339:
+l387:
 	ADDQ $+32, R8
 	SUBQ $+8, R8
-	JL   l341
+	JL   l389
 
-l340:
+l388:
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y0, Y0
 	VMOVAPS Y0, Y0
 	ADDQ    $+32, DI
 	SUBQ    $+8, R8
-	JGE     l340
+	JGE     l388
 
-l341:
+l389:
 	ADDQ       $+8, R8
 	CMPQ       R8, $+0
-	JLE        l342
+	JLE        l390
 	LEAQ       masks<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y4
@@ -6368,7 +7199,7 @@ l341:
 	VADDPS     Y4, Y0, Y0
 	VMOVAPS    Y0, Y0
 
-l342:
+l390:
 	NOP
 	VADDPS       Y1, Y0, Y0
 	VADDPS       Y3, Y2, Y1
@@ -6384,19 +7215,19 @@ l342:
 	VMOVSS       X0, (BX)
 	ADDQ         $+4, BX
 	SUBQ         $+1, SI
-	JGE          l336
+	JGE          l384
 
-l337:
+l385:
 	ADDQ $+1, SI
-	JMP  l134
+	JMP  l182
 
-l312:
+l360:
 	CMPQ    BX, $+58
-	JGE     l343
+	JGE     l391
 	CMPQ    BX, $+56
-	JGE     l344
+	JGE     l392
 	CMPQ    BX, $+55
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -6408,64 +7239,64 @@ l312:
 	MOVQ    56(AX), SI
 	MOVQ    SI, DI
 	SUBQ    $+8, DI
-	JL      l346
+	JL      l394
 
-l345:
+l393:
 	VMOVUPS (BX), Y0
 	MOVQ    CX, R8
 	MOVQ    48(AX), R9
 	SUBQ    $+1, R9
-	JL      l348
+	JL      l396
 
-l347:
+l395:
 	VMOVUPS (R8), Y1
 	VADDPS  Y1, Y0, Y0
 	VMOVAPS Y0, Y0
 	LEAQ    (R8)(SI*4), R8
 	SUBQ    $+1, R9
-	JGE     l347
+	JGE     l395
 
-l348:
+l396:
 	ADDQ    $+1, R9
 	VMOVUPS Y0, (BX)
 	ADDQ    $+32, BX
 	ADDQ    $+32, CX
 	SUBQ    $+8, DI
-	JGE     l345
+	JGE     l393
 
-l346:
+l394:
 	ADDQ       $+8, DI
 	CMPQ       DI, $+0
-	JLE        l349
+	JLE        l397
 	LEAQ       masks<>+0(SB), R8
 	NEGQ       DI
 	VMOVUPS    32(R8)(DI*4), Y0
 	VMASKMOVPS (BX), Y0, Y1
 	MOVQ       48(AX), DI
 	SUBQ       $+1, DI
-	JL         l351
+	JL         l399
 
-l350:
+l398:
 	VMASKMOVPS (CX), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	VMOVAPS    Y1, Y1
 	LEAQ       (CX)(SI*4), CX
 	SUBQ       $+1, DI
-	JGE        l350
+	JGE        l398
 
-l351:
+l399:
 	ADDQ       $+1, DI
 	VMASKMOVPS Y1, Y0, (BX)
 
-l349:
+l397:
 	NOP
-	JMP l134
+	JMP l182
 
-l344:
+l392:
 	CMPQ    BX, $+57
-	JGE     l352
+	JGE     l400
 	CMPQ    BX, $+56
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -6476,9 +7307,9 @@ l344:
 	MOVQ    (CX), CX
 	MOVQ    $+1, SI
 	SUBQ    $+1, SI
-	JL      l354
+	JL      l402
 
-l353:
+l401:
 	MOVQ         CX, DI
 	MOVQ         8(SP), R8
 	LEAQ         (CX)(R8*4), CX
@@ -6487,9 +7318,9 @@ l353:
 	VBROADCASTSS constants<>+0(SB), Y2
 	VBROADCASTSS constants<>+0(SB), Y3
 	SUBQ         $+32, R8
-	JL           l356
+	JL           l404
 
-l355:
+l403:
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y0, Y0
 	VMOVAPS Y0, Y0
@@ -6504,25 +7335,25 @@ l355:
 	VMOVAPS Y3, Y3
 	ADDQ    $+128, DI
 	SUBQ    $+32, R8
-	JGE     l355
+	JGE     l403
 
-l356:
+l404:
 	ADDQ $+32, R8
 	SUBQ $+8, R8
-	JL   l358
+	JL   l406
 
-l357:
+l405:
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y0, Y0
 	VMOVAPS Y0, Y0
 	ADDQ    $+32, DI
 	SUBQ    $+8, R8
-	JGE     l357
+	JGE     l405
 
-l358:
+l406:
 	ADDQ       $+8, R8
 	CMPQ       R8, $+0
-	JLE        l359
+	JLE        l407
 	LEAQ       masks<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y4
@@ -6530,7 +7361,7 @@ l358:
 	VADDPS     Y4, Y0, Y0
 	VMOVAPS    Y0, Y0
 
-l359:
+l407:
 	NOP
 	VADDPS       Y1, Y0, Y0
 	VADDPS       Y3, Y2, Y1
@@ -6546,15 +7377,15 @@ l359:
 	VMOVSS       X0, (BX)
 	ADDQ         $+4, BX
 	SUBQ         $+1, SI
-	JGE          l353
+	JGE          l401
 
-l354:
+l402:
 	ADDQ $+1, SI
-	JMP  l134
+	JMP  l182
 
-l352:
+l400:
 	CMPQ    BX, $+57
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -6565,9 +7396,9 @@ l352:
 	MOVQ    (CX), CX
 	MOVQ    48(AX), SI
 	SUBQ    $+1, SI
-	JL      l361
+	JL      l409
 
-l360:
+l408:
 	MOVQ         CX, DI
 	MOVQ         56(AX), R8
 	LEAQ         (CX)(R8*4), CX
@@ -6576,9 +7407,9 @@ l360:
 	VBROADCASTSS constants<>+232(SB), Y2
 	VBROADCASTSS constants<>+232(SB), Y3
 	SUBQ         $+32, R8
-	JL           l363
+	JL           l411
 
-l362:
+l410:
 	VMOVUPS   (DI), Y4
 	VCMPPS    $0x03, Y0, Y0, Y5
 	VMAXPS    Y4, Y0, Y4
@@ -6601,14 +7432,14 @@ l362:
 	VMOVAPS   Y3, Y3
 	ADDQ      $+128, DI
 	SUBQ      $+32, R8
-	JGE       l362
+	JGE       l410
 
-l363:
+l411:
 	ADDQ $+32, R8
 	SUBQ $+8, R8
-	JL   l365
+	JL   l413
 
-l364:
+l412:
 	VMOVUPS   (DI), Y4
 	VCMPPS    $0x03, Y0, Y0, Y5
 	VMAXPS    Y4, Y0, Y4
@@ -6616,12 +7447,12 @@ l364:
 	VMOVAPS   Y0, Y0
 	ADDQ      $+32, DI
 	SUBQ      $+8, R8
-	JGE       l364
+	JGE       l412
 
-l365:
+l413:
 	ADDQ         $+8, R8
 	CMPQ         R8, $+0
-	JLE          l366
+	JLE          l414
 	LEAQ         masks<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y4
@@ -6633,7 +7464,7 @@ l365:
 	VBLENDVPS    Y5, Y0, Y4, Y0
 	VMOVAPS      Y0, Y0
 
-l366:
+l414:
 	NOP
 	VCMPPS       $0x03, Y0, Y0, Y4
 	VMAXPS       Y1, Y0, Y1
@@ -6663,17 +7494,17 @@ l366:
 	VMOVSS       X0, (BX)
 	ADDQ         $+4, BX
 	SUBQ         $+1, SI
-	JGE          l360
+	JGE          l408
 
-l361:
+l409:
 	ADDQ $+1, SI
-	JMP  l134
+	JMP  l182
 
-l343:
+l391:
 	CMPQ    BX, $+59
-	JGE     l367
+	JGE     l415
 	CMPQ    BX, $+58
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -6685,16 +7516,16 @@ l343:
 	MOVQ    56(AX), SI
 	MOVQ    SI, DI
 	SUBQ    $+8, DI
-	JL      l369
+	JL      l417
 
-l368:
+l416:
 	VMOVUPS (BX), Y0
 	MOVQ    CX, R8
 	MOVQ    48(AX), R9
 	SUBQ    $+1, R9
-	JL      l371
+	JL      l419
 
-l370:
+l418:
 	VMOVUPS   (R8), Y1
 	VCMPPS    $0x03, Y0, Y0, Y2
 	VMAXPS    Y1, Y0, Y1
@@ -6702,29 +7533,29 @@ l370:
 	VMOVAPS   Y0, Y0
 	LEAQ      (R8)(SI*4), R8
 	SUBQ      $+1, R9
-	JGE       l370
+	JGE       l418
 
-l371:
+l419:
 	ADDQ    $+1, R9
 	VMOVUPS Y0, (BX)
 	ADDQ    $+32, BX
 	ADDQ    $+32, CX
 	SUBQ    $+8, DI
-	JGE     l368
+	JGE     l416
 
-l369:
+l417:
 	ADDQ       $+8, DI
 	CMPQ       DI, $+0
-	JLE        l372
+	JLE        l420
 	LEAQ       masks<>+0(SB), R8
 	NEGQ       DI
 	VMOVUPS    32(R8)(DI*4), Y0
 	VMASKMOVPS (BX), Y0, Y1
 	MOVQ       48(AX), DI
 	SUBQ       $+1, DI
-	JL         l374
+	JL         l422
 
-l373:
+l421:
 	VMASKMOVPS (CX), Y0, Y2
 	VCMPPS     $0x03, Y1, Y1, Y3
 	VMAXPS     Y2, Y1, Y2
@@ -6732,21 +7563,21 @@ l373:
 	VMOVAPS    Y1, Y1
 	LEAQ       (CX)(SI*4), CX
 	SUBQ       $+1, DI
-	JGE        l373
+	JGE        l421
 
-l374:
+l422:
 	ADDQ       $+1, DI
 	VMASKMOVPS Y1, Y0, (BX)
 
-l372:
+l420:
 	NOP
-	JMP l134
+	JMP l182
 
-l367:
+l415:
 	CMPQ    BX, $+60
-	JGE     l375
+	JGE     l423
 	CMPQ    BX, $+59
-	JNE     l135
+	JNE     l183
 	MOVWQZX 2(CX), BX
 	IMUL3Q  $+16, BX, BX
 	ADDQ    24(AX), BX
@@ -6757,9 +7588,9 @@ l367:
 	MOVQ    (CX), CX
 	MOVQ    $+1, SI
 	SUBQ    $+1, SI
-	JL      l377
+	JL      l425
 
-l376:
+l424:
 	MOVQ         CX, DI
 	MOVQ         8(SP), R8
 	LEAQ         (CX)(R8*4), CX
@@ -6768,9 +7599,9 @@ l376:
 	VBROADCASTSS constants<>+232(SB), Y2
 	VBROADCASTSS constants<>+232(SB), Y3
 	SUBQ         $+32, R8
-	JL           l379
+	JL           l427
 
-l378:
+l426:
 	VMOVUPS   (DI), Y4
 	VCMPPS    $0x03, Y0, Y0, Y5
 	VMAXPS    Y4, Y0, Y4
@@ -6793,14 +7624,14 @@ l378:
 	VMOVAPS   Y3, Y3
 	ADDQ      $+128, DI
 	SUBQ      $+32, R8
-	JGE       l378
+	JGE       l426
 
-l379:
+l427:
 	ADDQ $+32, R8
 	SUBQ $+8, R8
-	JL   l381
+	JL   l429
 
-l380:
+l428:
 	VMOVUPS   (DI), Y4
 	VCMPPS    $0x03, Y0, Y0, Y5
 	VMAXPS    Y4, Y0, Y4
@@ -6808,12 +7639,12 @@ l380:
 	VMOVAPS   Y0, Y0
 	ADDQ      $+32, DI
 	SUBQ      $+8, R8
-	JGE       l380
+	JGE       l428
 
-l381:
+l429:
 	ADDQ         $+8, R8
 	CMPQ         R8, $+0
-	JLE          l382
+	JLE          l430
 	LEAQ         masks<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y4
@@ -6825,7 +7656,7 @@ l381:
 	VBLENDVPS    Y5, Y0, Y4, Y0
 	VMOVAPS      Y0, Y0
 
-l382:
+l430:
 	NOP
 	VCMPPS       $0x03, Y0, Y0, Y4
 	VMAXPS       Y1, Y0, Y1
@@ -6855,15 +7686,15 @@ l382:
 	VMOVSS       X0, (BX)
 	ADDQ         $+4, BX
 	SUBQ         $+1, SI
-	JGE          l376
+	JGE          l424
 
-l377:
+l425:
 	ADDQ $+1, SI
-	JMP  l134
+	JMP  l182
 
-l375:
+l423:
 	CMPQ         BX, $+60
-	JNE          l135
+	JNE          l183
 	MOVWQZX      4(CX), BX
 	IMUL3Q       $+16, BX, BX
 	ADDQ         24(AX), BX
@@ -6882,9 +7713,9 @@ l375:
 	VMOVAPS      Y3, Y3
 	MOVQ         8(SP), SI
 	SUBQ         $+16, SI
-	JL           l384
+	JL           l432
 
-l383:
+l431:
 	VMOVUPS      (BX), Y7
 	VBROADCASTSS constants<>+24(SB), Y8
 	VANDNPS      Y7, Y8, Y7
@@ -6905,14 +7736,14 @@ l383:
 	VADDPS       Y7, Y3, Y3
 	ADDQ         $+64, BX
 	SUBQ         $+16, SI
-	JGE          l383
+	JGE          l431
 
-l384:
+l432:
 	ADDQ $+16, SI
 	SUBQ $+8, SI
-	JL   l386
+	JL   l434
 
-l385:
+l433:
 	VMOVUPS      (BX), Y7
 	VBROADCASTSS constants<>+24(SB), Y8
 	VANDNPS      Y7, Y8, Y7
@@ -6924,12 +7755,12 @@ l385:
 	VADDPS       Y7, Y6, Y6
 	ADDQ         $+32, BX
 	SUBQ         $+8, SI
-	JGE          l385
+	JGE          l433
 
-l386:
+l434:
 	ADDQ         $+8, SI
 	CMPQ         SI, $+0
-	JLE          l387
+	JLE          l435
 	LEAQ         masks<>+0(SB), DI
 	NEGQ         SI
 	VMOVUPS      32(DI)(SI*4), Y7
@@ -6943,7 +7774,7 @@ l386:
 	VBLENDVPS    Y0, Y2, Y1, Y0
 	VADDPS       Y0, Y6, Y6
 
-l387:
+l435:
 	NOP
 	MOVWQZX      2(CX), CX
 	IMUL3Q       $+16, CX, CX
@@ -6969,9 +7800,9 @@ l387:
 	VBROADCASTSS 4(CX), Y1
 	VADDPS       Y1, Y0, Y0
 	VMOVSS       X0, 4(CX)
-	JMP          l134
+	JMP          l182
 
-l135:
+l183:
 	MOVQ     DX, ret+8(FP)
 	VLDMXCSR (SP)
 	VZEROUPPER

@@ -56,12 +56,23 @@ func (a *assembler) newPrefetcher(t integer, start mem, streams int) prefetcher 
 	return p
 }
 
-func (a *assembler) prefetch(t integer, p prefetcher) {
+func (a *assembler) prefetch(t integer, p prefetcher, passes int) {
 	a.PREFETCHT0(at(p.first, 0))
 	for _, distance := range p.distances {
 		a.PREFETCHT0(at(p.first, 0).Idx(distance, 1))
 	}
-	a.ADDQ(field(t, unsafe.Offsetof(tile.AheadStep)), p.first)
+	for range passes {
+		a.ADDQ(field(t, unsafe.Offsetof(tile.AheadStep)), p.first)
+	}
+}
+
+// unrolled runs body over count in steps of unit. AVX2 takes two steps at a time
+// where it can, as its passes are so short that the loop's own instructions show.
+func (a *assembler) unrolled(count integer, unit int, body func(passes int)) {
+	if !a.wide {
+		a.while(count, 2*unit, func() { body(2) })
+	}
+	a.while(count, unit, func() { body(1) })
 }
 
 // sweepState is what a product kernel keeps between tiles of columns.
@@ -124,22 +135,24 @@ func (a *assembler) outerTile(s sweepState, vectors int, m mask) {
 	sums, rows := a.accumulators(s.rows, vectors), a.rowsOfA(s)
 	b, aStep := a.fetch(s.b), a.fetch(field(s.t, unsafe.Offsetof(tile.AStep)))
 	ahead := a.newPrefetcher(s.t, s.ahead, len(tile.Ahead))
-	a.while(a.fetch(field(s.t, unsafe.Offsetof(tile.K))), 1, func() {
-		var ys []vector
-		for j := range vectors {
-			ys = append(ys, a.load(at(b, j*a.bytes), m))
-		}
-		for i := range s.rows {
-			x := a.broadcast(rows.row(i))
-			for j, y := range ys {
-				a.emit("VFMADD231P*", x, y, sums[i][j])
+	a.unrolled(a.fetch(field(s.t, unsafe.Offsetof(tile.K))), 1, func(passes int) {
+		for pass := range passes {
+			var ys []vector
+			for j := range vectors {
+				ys = append(ys, a.load(at(b, j*a.bytes), m))
 			}
+			for i := range s.rows {
+				x := a.broadcast(rows.row(i))
+				for j, y := range ys {
+					a.emit("VFMADD231P*", x, y, sums[i][j])
+				}
+			}
+			if vectors == 2 && pass == 0 {
+				a.prefetch(s.t, ahead, passes)
+			}
+			a.step(rows, aStep)
+			a.ADDQ(field(s.t, unsafe.Offsetof(tile.BStep)), b)
 		}
-		if vectors == 2 {
-			a.prefetch(s.t, ahead)
-		}
-		a.step(rows, aStep)
-		a.ADDQ(field(s.t, unsafe.Offsetof(tile.BStep)), b)
 	})
 	a.ifSet(field(s.t, unsafe.Offsetof(tile.Accumulate)), func() {
 		a.eachRowOfC(s, func(i int, row mem) {
@@ -176,20 +189,22 @@ func (a *assembler) dotTile(s sweepState, cols int) {
 	sums, xs := a.accumulators(s.rows, cols), a.rowsOfA(s)
 	ys := a.newRowCursor(s.b, field(s.t, unsafe.Offsetof(tile.BStep)), cols)
 	ahead, left := a.newPrefetcher(s.t, s.ahead, 2), a.fetch(field(s.t, unsafe.Offsetof(tile.K)))
-	a.while(left, a.lanes, func() {
-		var held []vector
-		for i := range s.rows {
-			held = append(held, a.load(xs.row(i), nil))
-		}
-		for j := range cols {
-			y := a.load(ys.row(j), nil)
-			for i, x := range held {
-				a.emit("VFMADD231P*", x, y, sums[i][j])
+	a.unrolled(left, a.lanes, func(passes int) {
+		for pass := range passes {
+			var held []vector
+			for i := range s.rows {
+				held = append(held, a.load(xs.row(i).Offset(pass*a.bytes), nil))
+			}
+			for j := range cols {
+				y := a.load(ys.row(j).Offset(pass*a.bytes), nil)
+				for i, x := range held {
+					a.emit("VFMADD231P*", x, y, sums[i][j])
+				}
 			}
 		}
-		a.prefetch(s.t, ahead)
-		a.step(xs, imm(a.bytes))
-		a.step(ys, imm(a.bytes))
+		a.prefetch(s.t, ahead, passes)
+		a.step(xs, imm(passes*a.bytes))
+		a.step(ys, imm(passes*a.bytes))
 	})
 	a.ifPositive(left, func() { // the mask takes a register, so rows are not held here
 		m := a.firstLanes(left)
