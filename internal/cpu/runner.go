@@ -77,7 +77,7 @@ func newRunner(m *machine, p *plan.Plan) *runner {
 		case *plan.Threshold:
 			next = &thresholdStep{runner: r, Threshold: s}
 		case *plan.Loop:
-			next = &loopStep{outer: r, Loop: s, body: newRunner(m, s.Body)}
+			next = &loopStep{outer: r, Loop: s, body: newRunner(m, withProducts(s.Body, m.Lanes))}
 		}
 		r.steps = append(r.steps, next)
 	}
