@@ -1,0 +1,177 @@
+package nets
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/violin/violin/engine"
+	"github.com/violin/violin/internal/cpu"
+	"github.com/violin/violin/internal/driver"
+	"github.com/violin/violin/internal/ir"
+)
+
+// Policy chooses an action for each observation: a mean, plus Gaussian noise,
+// clipped to the bounds.
+//
+// The mean is the output y of a net. Where an action has two finite bounds, it is
+// their midpoint plus half their distance times tanh(y).
+type Policy struct {
+	// Net needs an output for each action.
+	Net Net
+	// Class, if set, is the user's own graph in place of Net. It cannot be saved.
+	Class *Class
+	// Values holds the parameters, as in Model.
+	Values [][]float64
+	// Low and High bound each action, and may be infinite. If both are nil, no
+	// action has bounds.
+	Low, High []float64
+	// Sigma is the standard deviation of the noise, in units of half the distance
+	// between the bounds where both are finite.
+	Sigma float64
+}
+
+// LinearPolicy returns the policy N(psi s, sigma^2 I) of the paper's Example 4.3,
+// with psi = 0.
+func LinearPolicy(observations, actions int, sigma float64) (Policy, error) {
+	return Policy{Net: Net{Dim: observations, Outputs: actions, Float64: true}, Sigma: sigma}.zeroed()
+}
+
+// BoundedPolicy returns a two-layer tanh policy whose parameters are all 0.
+func BoundedPolicy(observations, width int, low, high []float64, sigma float64) (Policy, error) {
+	net := Net{Dim: observations, Hidden: []int{width}, Outputs: len(low), Bias: true, Float64: true}
+	return Policy{Net: net, Low: slices.Clone(low), High: slices.Clone(high), Sigma: sigma}.zeroed()
+}
+
+func (p Policy) zeroed() (Policy, error) {
+	class, err := p.Net.Class()
+	if err != nil {
+		return Policy{}, err
+	}
+	for _, shape := range class.function.Inputs()[1:] {
+		p.Values = append(p.Values, make([]float64, shape.TotalSize()))
+	}
+	_, err = p.Mean()
+	return p, err
+}
+
+// Mean checks the policy, and returns the model that gives its action without noise.
+func (p Policy) Mean() (Model, error) {
+	m, err := p.unsquashed()
+	if err != nil {
+		return Model{}, fmt.Errorf("the policy is not valid: %w", err)
+	}
+	if p.Low == nil {
+		return m, nil
+	}
+	f := (*ir.Func)(m.Class.function)
+	b := ir.NewBuilder(f.DType())
+	inputs := b.InputsLike(f.Inputs(), "")
+	y := b.Call(f, inputs...)[0]
+	middle, half, closed := make([]float64, len(p.Low)), make([]float64, len(p.Low)), make([]float64, len(p.Low))
+	for i := range p.Low {
+		if width, finite := p.halfWidth(i); finite {
+			middle[i], half[i], closed[i] = p.Low[i]+width, width, 1
+		}
+	}
+	vector := func(values []float64) *ir.Node { return b.Const(slices.Clone(values), y.Shape) }
+	mean := b.Add(vector(middle), b.Mul(vector(half), b.Apply(ir.Tanh, y)))
+	if slices.Contains(closed, 0) {
+		mean = b.Apply(ir.Select, vector(closed), mean, b.Apply(ir.Min, b.Apply(ir.Max, y, vector(p.Low)), vector(p.High)))
+	}
+	squashed, err := b.Func(inputs, []*ir.Node{mean})
+	return Model{Class: &Class{(*engine.Function)(squashed), m.Class.params}, Values: p.Values}, err
+}
+
+func (p Policy) unsquashed() (m Model, err error) {
+	if m = (Model{p.Class, p.Values}); p.Class == nil {
+		m, err = Fitted{Net: p.Net, Values: p.Values}.Model()
+	} else {
+		err = m.Check()
+	}
+	if err != nil {
+		return m, err
+	}
+	shape := m.Class.function.Outputs()[0]
+	switch {
+	case len(shape) != 1:
+		return m, fmt.Errorf("its output must be a vector of actions, not of shape %v", shape)
+	case !(p.Sigma >= 0) || math.IsInf(p.Sigma, 0):
+		return m, fmt.Errorf("sigma must be finite and not negative, not %v", p.Sigma)
+	case (p.Low != nil || p.High != nil) && (len(p.Low) != shape[0] || len(p.High) != shape[0]):
+		return m, fmt.Errorf("it has %d actions, but %d lower and %d upper bounds", shape[0], len(p.Low), len(p.High))
+	}
+	for i, low := range p.Low {
+		if high := p.High[i]; !(low <= high) || math.IsInf(low, 1) || math.IsInf(high, -1) {
+			return m, fmt.Errorf("action %d has the bounds %v and %v, between which no number lies", i, low, high)
+		}
+	}
+	return m, nil
+}
+
+func (p Policy) halfWidth(action int) (width float64, finite bool) {
+	if action < 0 || action >= len(p.Low) || action >= len(p.High) || math.IsInf(p.High[action]-p.Low[action], 0) {
+		return 1, false
+	}
+	return (p.High[action] - p.Low[action]) / 2, true
+}
+
+// Deviation returns the standard deviation of the noise in one action.
+func (p Policy) Deviation(action int) float64 {
+	width, _ := p.halfWidth(action)
+	return p.Sigma * width
+}
+
+// Actor runs a policy on the CPU, for one goroutine at a time.
+type Actor struct {
+	policy  Policy
+	dim     int
+	session *driver.Session
+	inputs  [][]float64
+}
+
+// Actor compiles the policy. The actor shares its Values.
+func (p Policy) Actor() (*Actor, error) {
+	mean, err := p.Mean()
+	if err != nil {
+		return nil, err
+	}
+	session, err := driver.Open(cpu.OrDefault(nil), (*ir.Func)(mean.Class.function))
+	if err != nil {
+		return nil, err
+	}
+	return &Actor{p, mean.Class.Dim(), session, append([][]float64{nil}, p.Values...)}, nil
+}
+
+// Act returns the action for an observation. noise holds a standard normal draw for
+// each action, or is nil for none. The action is finite and within the bounds.
+func (a *Actor) Act(observation, noise []float64) ([]float64, error) {
+	if a == nil || a.session == nil {
+		return nil, errors.New("the actor is nil or empty; make one with Policy.Actor")
+	}
+	if len(observation) != a.dim {
+		return nil, fmt.Errorf("the policy takes observations of length %d, not %d", a.dim, len(observation))
+	}
+	a.inputs[0] = observation
+	outputs, err := a.session.Floats(1, a.inputs...)
+	if err != nil {
+		return nil, err
+	}
+	action := outputs[0]
+	if noise != nil && len(noise) != len(action) {
+		return nil, fmt.Errorf("the policy has %d actions, but the noise has length %d", len(action), len(noise))
+	}
+	for i := range action {
+		if noise != nil {
+			action[i] += a.policy.Deviation(i) * noise[i]
+		}
+		if a.policy.Low != nil {
+			action[i] = min(max(action[i], a.policy.Low[i]), a.policy.High[i])
+		}
+		if math.IsNaN(action[i]) || math.IsInf(action[i], 0) {
+			return nil, fmt.Errorf("the policy has no finite action for the observation %.4g", observation)
+		}
+	}
+	return action, nil
+}
