@@ -1,0 +1,88 @@
+package rl
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/violin/violin/internal/journal"
+	"github.com/violin/violin/nets"
+)
+
+const journalFormat = "violin rl journal"
+
+// record is a line of the journal. It holds an episode or a policy.
+type record struct {
+	Episode *Episode `json:"episode,omitempty"`
+	// Policy holds the parameters that were planned from the first After episodes.
+	Policy [][]float64 `json:"policy,omitempty"`
+	After  int         `json:"after,omitempty"`
+}
+
+// history is all that a run remembers.
+type history struct {
+	journal  *journal.Journal[record]
+	episodes []Episode
+	policies map[int]nets.Policy // by the number of episodes that each learned from
+}
+
+func (u *setup) openHistory() (*history, error) {
+	h := &history{policies: map[int]nets.Policy{0: u.first}}
+	if u.Journal == "" {
+		return h, nil
+	}
+	var records []record
+	var err error
+	h.journal, records, err = journal.Open[record](u.Journal, journal.Header{Format: journalFormat, Settings: map[string]string{
+		"environment": u.Name, "seed": fmt.Sprint(u.Seed), "observation_dim": fmt.Sprint(u.spec.ObservationDim),
+		"action_low": fmt.Sprint(u.spec.ActionLow), "action_high": fmt.Sprint(u.spec.ActionHigh), "policy sizes": fmt.Sprint(lengths(u.first.Values)),
+	}})
+	if err != nil {
+		return nil, err
+	}
+	for i, r := range records {
+		if err := h.restore(r, u.spec); err != nil {
+			return nil, errors.Join(&journal.ConflictError{Path: u.Journal, Cause: fmt.Sprintf("record %d is damaged: %v", i+1, err)}, h.journal.Close())
+		}
+	}
+	return h, nil
+}
+
+func (h *history) restore(r record, spec Spec) error {
+	if r.Episode == nil {
+		if r.After < 1 || r.After > len(h.episodes) {
+			return errors.New("it holds neither an episode nor a policy from the episodes before it")
+		}
+		policy := h.policies[0]
+		policy.Values = r.Policy
+		h.policies[r.After] = policy
+		return spec.Accepts(policy)
+	}
+	e := *r.Episode
+	lengthIsNot := func(length int) func([]float64) bool { return func(v []float64) bool { return len(v) != length } }
+	if len(e.Actions) == 0 || len(e.Rewards) != len(e.Actions) || len(e.Observations) != len(e.Actions)+1 ||
+		slices.ContainsFunc(e.Observations, lengthIsNot(spec.ObservationDim)) || slices.ContainsFunc(e.Actions, lengthIsNot(len(spec.ActionLow))) {
+		return errors.New("the lengths of its observations, actions and rewards do not agree")
+	}
+	h.episodes = append(h.episodes, e)
+	return nil
+}
+
+func (h *history) addEpisode(e Episode) error {
+	h.episodes = append(h.episodes, e)
+	return h.journal.Append(record{Episode: &e})
+}
+
+func (h *history) addPolicy(after int, policy nets.Policy) error {
+	h.policies[after] = policy
+	return h.journal.Append(record{Policy: policy.Values, After: after})
+}
+
+// policyAfter returns the latest policy that learned from no more than count episodes.
+func (h *history) policyAfter(count int) nets.Policy {
+	for ; ; count-- {
+		if policy, planned := h.policies[count]; planned {
+			return policy
+		}
+	}
+}

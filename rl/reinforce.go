@@ -1,0 +1,155 @@
+package rl
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/violin/violin/internal/ascent"
+	"github.com/violin/violin/internal/cpu"
+	"github.com/violin/violin/internal/driver"
+	"github.com/violin/violin/internal/ir"
+	"github.com/violin/violin/internal/rollout"
+	"github.com/violin/violin/internal/world"
+	"github.com/violin/violin/nets"
+)
+
+const (
+	reinforceBatch = 8 // episodes for each update
+	reinforceRate  = 0.02
+	// reinforceSigma is the noise of the default policy, which is all that REINFORCE learns from.
+	reinforceSigma = 0.3
+)
+
+// Reinforce learns the same class of policy as Learn without a model, for comparison.
+// It is REINFORCE with Adam. The weight of a step is the discounted sum of the rewards
+// from there on, less the mean of that sum in the other episodes of its batch. Of the
+// settings it uses Episodes, Seed, Policy, Width and Progress.
+func Reinforce(ctx context.Context, env Environment, s Settings) (Result, error) {
+	spec, err := specOf(env)
+	if err != nil {
+		return Result{}, err
+	}
+	u, err := s.setup(spec)
+	if err != nil {
+		return Result{}, err
+	}
+	r, err := newReinforcer(u)
+	if err != nil {
+		return Result{}, err
+	}
+	defer r.session.Free()
+	for err == nil && len(r.result.Returns) < u.Episodes {
+		err = r.round(ctx, env)
+	}
+	return r.result, err
+}
+
+type reinforcer struct {
+	*setup
+	result Result
+	// trained is the policy in the units that it learns in. Those of the default
+	// policy come from the first batch.
+	trained nets.Policy
+	flat    []float64 // shares its memory with trained.Values
+	units   *world.Units
+	adam    ascent.Adam
+	session *driver.Session
+}
+
+func newReinforcer(u *setup) (*reinforcer, error) {
+	r := &reinforcer{setup: u, trained: u.first, flat: slices.Concat(u.first.Values...)}
+	if u.Policy == nil { // a hidden layer of zeros has no gradient
+		starts, err := scatter(u.first, u.random(reinforceStream, -1))
+		if err != nil {
+			return nil, err
+		}
+		r.trained.Sigma = reinforceSigma
+		copy(r.flat[:len(u.first.Values[0])], starts[1])
+	}
+	r.trained.Values = rollout.Split(r.flat, u.first.Values)
+	r.result.Policy = r.trained
+	mean, err := r.trained.Mean()
+	if err != nil {
+		return nil, err
+	}
+	gradient, err := rollout.System{Mean: (*ir.Func)(mean.Class.Function()), Policy: r.trained}.Reinforce()
+	if err != nil {
+		return nil, err
+	}
+	r.session, err = driver.Open(cpu.OrDefault(nil), gradient)
+	return r, err
+}
+
+// round plays a batch of episodes and learns from it.
+func (r *reinforcer) round(ctx context.Context, env Environment) error {
+	p, err := newPlayer(env, r.result.Policy)
+	if err != nil {
+		return err
+	}
+	var episodes []Episode
+	var states, noise [][]float64
+	for len(episodes) < reinforceBatch && len(r.result.Returns) < r.Episodes {
+		index := len(r.result.Returns)
+		draw := white(r.random(reinforceStream, index), len(r.spec.ActionLow))
+		e, err := p.play(ctx, r.resetSeed(index), func() []float64 {
+			noise = append(noise, draw())
+			return noise[len(noise)-1]
+		})
+		if err != nil {
+			return fmt.Errorf("episode %d of REINFORCE, %w", index+1, err)
+		}
+		episodes, states = append(episodes, e), append(states, e.Observations[:len(e.Actions)]...)
+		if r.result.Returns, r.result.Steps = append(r.result.Returns, e.Return()), r.result.Steps+len(e.Actions); r.Progress != nil {
+			r.Progress(index+1, e.Return())
+		}
+	}
+	return r.update(states, noise, advantages(episodes))
+}
+
+func (r *reinforcer) update(states, noise [][]float64, weights []float64) error {
+	if r.units == nil && r.Policy == nil {
+		r.units = new(world.Measure(states))
+	}
+	stateColumns, noiseColumns := make([]float64, len(states)*len(states[0])), make([]float64, len(noise)*len(noise[0]))
+	for i, state := range states {
+		if r.units != nil {
+			state = r.units.Standard(state)
+		}
+		rollout.SetColumn(stateColumns, i, state)
+		rollout.SetColumn(noiseColumns, i, noise[i])
+	}
+	gradients, err := r.session.Floats(len(states), append(slices.Clone(r.trained.Values), stateColumns, noiseColumns, weights)...)
+	if err != nil {
+		return err
+	}
+	updates := float64(len(r.result.Returns)) / reinforceBatch
+	r.adam.Step(r.flat, slices.Concat(gradients...), ascent.RateFor(reinforceRate, len(states[0]))/math.Sqrt(1+updates/100))
+	if r.units != nil {
+		r.result.Policy, err = rescaled(r.trained, *r.units)
+	}
+	return err
+}
+
+// advantages returns the weight of every step, episode after episode.
+func advantages(episodes []Episode) (weights []float64) {
+	const discount = 0.99
+	var sums []float64 // over the episodes, for each step
+	toGo := make([][]float64, len(episodes))
+	for i, e := range episodes {
+		toGo[i], sums = slices.Clone(e.Rewards), append(sums, make([]float64, max(len(e.Rewards)-len(sums), 0))...)
+		for t := len(e.Rewards) - 2; t >= 0; t-- {
+			toGo[i][t] += discount * toGo[i][t+1]
+		}
+		for t, x := range toGo[i] {
+			sums[t] += x
+		}
+	}
+	for _, own := range toGo {
+		for t, x := range own {
+			weights = append(weights, x-(sums[t]-x)/float64(max(len(episodes)-1, 1)))
+		}
+	}
+	return weights
+}
