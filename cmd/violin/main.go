@@ -32,6 +32,7 @@ func commands() []*cobra.Command {
 		askCommand(),
 		tellCommand(),
 		exportCommand(),
+		rlCommand(),
 		benchCommand(),
 
 		devicesCommand(),

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/violin/violin/internal/chart"
+	"github.com/violin/violin/internal/table"
+	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl"
+)
+
+// rlRun is one run of violin rl.
+type rlRun struct {
+	*rlFlags
+	*console
+	ctx        context.Context
+	task       *rl.Task
+	own, rival rl.Result
+}
+
+// rlScore is what one method spent and earned. The means are null without evaluation episodes.
+type rlScore struct {
+	Method      string  `json:"method"`
+	Episodes    int     `json:"episodes"`
+	Steps       int     `json:"steps"`
+	MeanReturn  number  `json:"mean_return"`
+	ShareOfGain *number `json:"share_of_gain,omitempty"`
+}
+
+type rlReport struct {
+	rlScore
+	EvalEpisodes int `json:"eval_episodes"`
+	// Optimum is the mean return of a policy that was planned in the true dynamics.
+	Optimum *number   `json:"optimum,omitempty"`
+	Compare []rlScore `json:"compare,omitempty"`
+	Device  string    `json:"device"`
+	Seconds float64   `json:"seconds"`
+}
+
+// learn runs the methods. What they have learned is saved however they end.
+func (r *rlRun) learn(title string) error {
+	s := r.task.Settings
+	s.Progress = func(episode int, total float64) { r.progress(episode, fmt.Sprintf("return %.4g", total)) }
+	if r.out != "" {
+		if err := os.MkdirAll(r.out, 0o777); err != nil {
+			return badInput(fmt.Errorf("--out: %w", err))
+		}
+		s.Journal = filepath.Join(r.out, "episodes.jsonl")
+	}
+	var err error
+	r.startBar(s.Episodes + 1) // the last planning follows the last episode
+	r.own, err = rl.Learn(r.ctx, r.task, s)
+	r.stopBar()
+	if saved := len(r.own.Returns); saved > 0 && r.out != "" {
+		if err != nil {
+			err = fmt.Errorf("%w; %s keeps the episodes so far (%d), and the same command resumes", err, r.out, saved)
+		}
+		err = errors.Join(err, r.own.Policy.Save(filepath.Join(r.out, "policy.safetensors")))
+	}
+	if r.compare && err == nil {
+		s.Episodes = r.rivalRuns
+		r.startBar(s.Episodes)
+		r.rival, err = rl.Reinforce(r.ctx, r.task, s)
+		r.stopBar()
+	}
+	if len(r.own.Returns) > 0 && r.out != "" {
+		err = errors.Join(err, r.saveCurve(title))
+	}
+	return err
+}
+
+func (r *rlRun) saveCurve(title string) error {
+	plot := chart.Chart{Title: title, X: "real episodes", Y: "return, with exploration noise", LogX: len(r.rival.Returns) > 10*len(r.own.Returns)}
+	var rows [][]string
+	for i, returns := range [][]float64{r.own.Returns, r.rival.Returns} {
+		curve := chart.Series{Name: []string{"ViOlin", "REINFORCE"}[i], Marks: len(returns) <= 100}
+		for episode, total := range returns {
+			rows = append(rows, []string{curve.Name, fmt.Sprint(episode + 1), table.Cell(total)})
+			if !curve.Marks { // a long curve shows the mean of the latest tenth
+				total = stat.Mean(returns[max(episode-episode/10, episode-500):episode+1], nil)
+			}
+			curve.Add(float64(episode+1), total)
+		}
+		plot.Series = append(plot.Series, curve)
+	}
+	return errors.Join(table.Write(filepath.Join(r.out, "curve.csv"), []string{"method", "episode", "return"}, slices.Values(rows)), plot.Save(filepath.Join(r.out, "curve.png")))
+}
+
+// report evaluates the policies, unless learning failed. Ours comes last.
+func (r *rlRun) report(err error) (rlReport, error) {
+	report := rlReport{EvalEpisodes: r.evaluations}
+	meanReturn := func(policy nets.Policy) number {
+		var returns []float64
+		if err == nil {
+			returns, err = rl.Evaluate(r.ctx, r.task, policy, r.evaluations)
+		}
+		if err != nil || len(returns) == 0 {
+			return number(math.NaN())
+		}
+		return number(stat.Mean(returns, nil))
+	}
+	var start number
+	if r.task.Truth != nil && r.evaluations > 0 && err == nil {
+		var best nets.Policy
+		best, err = rl.Plan(r.ctx, r.task.Spec(), r.task.Truth, r.task.Settings)
+		start, report.Optimum = meanReturn(*r.task.Settings.Policy), new(meanReturn(best))
+	}
+	score := func(method string, result rl.Result) rlScore {
+		s := rlScore{Method: method, Episodes: len(result.Returns), Steps: result.Steps, MeanReturn: meanReturn(result.Policy)}
+		if report.Optimum != nil {
+			s.ShareOfGain = new((s.MeanReturn - start) / (*report.Optimum - start))
+		}
+		return s
+	}
+	if len(r.rival.Returns) > 0 {
+		report.Compare = []rlScore{score("REINFORCE", r.rival)}
+	}
+	report.rlScore = score("ViOlin", r.own)
+	return report, err
+}
+
+func (r rlReport) print(c *console) error {
+	rows := [][]string{{"method"}, {"episodes"}, {"steps"}, {fmt.Sprintf("mean return over %d", r.EvalEpisodes)}, {"share of gain"}}
+	for _, s := range append([]rlScore{r.rlScore}, r.Compare...) {
+		cells := []string{s.Method, fmt.Sprint(s.Episodes), fmt.Sprint(s.Steps), fmt.Sprintf("%.5g", float64(s.MeanReturn))}
+		if s.ShareOfGain != nil {
+			cells = append(cells, fmt.Sprintf("%.2f%%", 100*float64(*s.ShareOfGain)))
+		}
+		for i, cell := range cells {
+			rows[i] = append(rows[i], cell)
+		}
+	}
+	switch {
+	case r.EvalEpisodes == 0:
+		rows = rows[:3]
+	case r.Optimum == nil:
+		rows = rows[:4]
+	default:
+		rows = append(rows, []string{"in the true dynamics", fmt.Sprintf("%.5g", float64(*r.Optimum))})
+	}
+	return c.table(append(rows, []string{"device", r.Device}, []string{"seconds", fmt.Sprintf("%.1f", r.Seconds)})...)
+}
