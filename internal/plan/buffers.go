@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/violin/violin/internal/ir"
 )
@@ -81,25 +82,34 @@ func (e *emitter) finish(state int) (*Plan, error) {
 }
 
 // assign gives each remaining value a buffer, reusing one of the same size
-// whose last reader has run.
+// whose last reader has run. A fused step first writes over what it is the last to
+// read, which is then in cache.
 func (e *emitter) assign(p *Plan, places map[int]int) {
 	spans, free := e.spans(), map[ir.Dim][]int{}
 	for i, step := range e.steps {
-		var ended []int
-		step.each(func(buffer *int, _ use) {
+		var ended, consumed []int
+		step.each(func(buffer *int, how use) {
 			value, b := *buffer, e.buffers[*buffer]
 			place, placed := places[value]
-			if idle := free[b.Size]; !placed && b.Data == nil && len(idle) > 0 {
+			old := slices.IndexFunc(consumed, func(place int) bool { return p.Buffers[place].Size == b.Size })
+			if !placed && how == writesEach && old >= 0 {
+				place = consumed[old]
+				consumed = slices.Delete(consumed, old, old+1)
+			} else if idle := free[b.Size]; !placed && b.Data == nil && len(idle) > 0 {
 				place, free[b.Size] = idle[len(idle)-1], idle[:len(idle)-1]
 			} else if !placed {
 				place, p.Buffers = len(p.Buffers), append(p.Buffers, b)
 			}
 			places[value], *buffer = place, place
 			if spans[value].lastUse == i+1 && place >= p.Arguments() && b.Data == nil {
-				spans[value].lastUse, ended = 0, append(ended, place)
+				if spans[value].lastUse = 0; how == readsEach && spans[value].lastWholeRead <= i {
+					consumed = append(consumed, place)
+				} else {
+					ended = append(ended, place)
+				}
 			}
 		})
-		for _, place := range ended {
+		for _, place := range append(ended, consumed...) {
 			size := p.Buffers[place].Size
 			free[size] = append(free[size], place)
 		}
