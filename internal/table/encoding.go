@@ -30,6 +30,9 @@ func decode(source io.Reader) (io.Reader, error) {
 	switch {
 	case bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")):
 		return nil, errors.New("this is a workbook or an archive, not text; save it as CSV")
+	case bytes.HasPrefix(head, []byte("\xff\xfe\x00\x00")):
+		return nil, errors.New("this is UTF-32; save it as UTF-8 or UTF-16")
+	case bytes.HasPrefix(head, []byte("\xff\xfe")), bytes.HasPrefix(head, []byte("\xfe\xff")): // the mark decides
 	case zeros[1] > len(head)/4 && zeros[0] < len(head)/16+1:
 		guess = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 	case zeros[0] > len(head)/4 && zeros[1] < len(head)/16+1:
@@ -39,7 +42,7 @@ func decode(source io.Reader) (io.Reader, error) {
 	case !utf8.Valid(head[:bytes.LastIndexAny(head, ",;\t\r\n")+1]):
 		guess = charmap.Windows1252
 	}
-	oldMac := bytes.Contains(head, []byte("\r")) && !bytes.Contains(head, []byte("\n"))
+	oldMac := bytes.Contains(head[:max(len(head)-3, 0)], []byte("\r")) && !bytes.Contains(head, []byte("\n"))
 	text := transform.NewReader(buffered, unicode.BOMOverride(guess.NewDecoder()))
 	if oldMac {
 		return returnsAsNewlines{text}, nil

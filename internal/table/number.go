@@ -16,21 +16,27 @@ type numberStyle struct{ point, comma bool }
 var (
 	// A group of three digits after one mark could be thousands or decimals.
 	ambiguous    = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}[.,]\d{3}$`)
-	groupedPoint = regexp.MustCompile(`^[+-]?\d{1,3}(,\d{3})+(\.\d*)?$`)
-	groupedComma = regexp.MustCompile(`^[+-]?\d{1,3}(\.\d{3})+(,\d*)?$`)
-	groupedSpace = regexp.MustCompile(`^[+-]?\d{1,3}([ ']\d{3})+([.,]\d*)?$`)
+	groupedPoint = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$`)
+	groupedComma = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$`)
+	groupedSpace = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([ ']\d{3})+([.,]\d*)?$`)
 	plain        = regexp.MustCompile(`^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$`)
 	typography   = strings.NewReplacer("\u2212", "-", "\u00a0", " ", "\u202f", " ", "\u2019", "'")
 )
 
+var missingMarks = []string{"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-"}
+
 func isMissing(cell string) bool {
-	return len(cell) <= 4 && slices.Contains([]string{"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}, strings.ToLower(cell))
+	return len(cell) <= 4 && slices.Contains(missingMarks, strings.ToLower(cell))
 }
 
+// ErrNotNumber is the cause of an error about a cell of text.
+var ErrNotNumber = errors.New("not a number")
+
+var errTooLarge = errors.New("too large")
+
 func looksNumeric(cell string) bool {
-	_, err := numberStyle{comma: true}.parse(cell)
-	_, other := numberStyle{point: true}.parse(cell)
-	return err == nil || other == nil
+	_, err := numberStyle{point: true}.parse(cell)
+	return err == nil || errors.Is(err, errTooLarge)
 }
 
 // learn notes the marks of the cells that can be read in only one way.
@@ -48,15 +54,19 @@ func (s numberStyle) parse(cell string) (float64, error) {
 	if isMissing(cell) {
 		return math.NaN(), nil
 	}
-	x, err := strconv.ParseFloat(cell, 64)
-	if err == nil && !s.comma && !strings.ContainsAny(cell, "xX_") {
+	usual := cell
+	if s.comma && !s.point {
+		usual = strings.Replace(cell, ",", ".", 1)
+	}
+	x, err := strconv.ParseFloat(usual, 64)
+	if err == nil && (!s.comma || !strings.Contains(cell, ".")) && !strings.ContainsAny(cell, "xX_") {
 		return x, nil
 	}
 	text := typography.Replace(cell)
 	switch comma := strings.Contains(text, ","); {
-	case ambiguous.MatchString(text) && s.point == s.comma:
+	case ambiguous.MatchString(text) && s.point == s.comma && (comma || s.comma):
 		return 0, fmt.Errorf("%q could have decimals or thousands; write the numbers without thousands separators, and with a decimal point", cell)
-	case ambiguous.MatchString(text) && comma == s.point:
+	case ambiguous.MatchString(text) && (comma && s.point || !comma && s.comma):
 		text = strings.NewReplacer(",", "", ".", "").Replace(text)
 	case plain.MatchString(text), groupedSpace.MatchString(text):
 		text = strings.NewReplacer(",", ".", " ", "", "'", "").Replace(text)
@@ -64,11 +74,11 @@ func (s numberStyle) parse(cell string) (float64, error) {
 		text = strings.ReplaceAll(text, ",", "")
 	case groupedComma.MatchString(text):
 		text = strings.NewReplacer(".", "", ",", ".").Replace(text)
-	case !math.IsInf(x, 0):
-		return 0, fmt.Errorf("%q is not a number", shorten(cell))
+	default:
+		return 0, fmt.Errorf("%q is %w", shorten(cell), ErrNotNumber)
 	}
 	if x, err = strconv.ParseFloat(text, 64); errors.Is(err, strconv.ErrRange) {
-		return 0, fmt.Errorf("%s is too large", shorten(cell))
+		return 0, fmt.Errorf("%s is %w", shorten(cell), errTooLarge)
 	}
 	return x, err
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -15,6 +16,8 @@ type layout struct {
 	separator  rune
 	headerLine int // or that of the first row, if headless
 	headless   bool
+	commented  bool // the header is a comment, as numpy.savetxt writes it
+	width      int  // the most fields that a row fills
 	numbers    numberStyle
 	score      int
 }
@@ -23,6 +26,8 @@ type sampledRow struct {
 	line   int
 	fields []string
 	filled int // the fields up to the last that is not empty
+	// above is the comment just before the row, if there is one.
+	above *sampledRow
 }
 
 // sniff tries each separator, and keeps the one that makes the best table.
@@ -43,19 +48,26 @@ func sniff(sample string, cut bool) (layout, error) {
 }
 
 func sampleRows(sample string, separator rune) (rows []sampledRow) {
-	for reader := newCSV(strings.NewReader(sample), separator); len(rows) < 200; {
+	var above *sampledRow
+	cells := 0
+	for reader := newCSV(strings.NewReader(sample), separator); len(rows) < 200 && (len(rows) < 10 || cells < 10000); {
 		fields, err := reader.Read()
 		if err != nil {
 			break
 		}
-		if ignored(fields) || len(rows) == 0 && strings.HasPrefix(strings.ToLower(fields[0]), "sep=") {
+		if blank(fields) || len(rows) == 0 && strings.HasPrefix(strings.ToLower(fields[0]), "sep=") {
 			continue
 		}
 		row := sampledRow{fields: slices.Clone(fields), filled: len(fields)}
 		for row.line, _ = reader.FieldPos(0); clean(fields[row.filled-1]) == ""; {
 			row.filled--
 		}
-		rows = append(rows, row)
+		if comment(fields) {
+			above = &row
+			continue
+		}
+		row.above, above = above, nil
+		rows, cells = append(rows, row), cells+len(fields)
 	}
 	return rows
 }
@@ -72,6 +84,7 @@ func tryLayout(sample string, separator rune) layout {
 	for i, row := range rows {
 		widths[i] = row.filled
 	}
+	l.width = slices.Max(widths)
 	usual := slices.Sorted(slices.Values(widths))[len(widths)/2]
 	first := slices.IndexFunc(rows, func(row sampledRow) bool {
 		numbers, texts := census(row.fields)
@@ -81,7 +94,9 @@ func tryLayout(sample string, separator rune) layout {
 	switch {
 	case first == 0:
 		_, texts := census(rows[0].fields)
-		l.headless = texts == 0
+		l.headless = texts == 0 && !numbered(rows)
+	case first < 0:
+		header = slices.IndexFunc(rows, func(row sampledRow) bool { return row.filled >= usual })
 	case first > 0:
 		header = first - 1
 		// A line of units, or a first row with no numbers, may stand between.
@@ -90,6 +105,9 @@ func tryLayout(sample string, separator rune) layout {
 		}
 	}
 	l.headerLine, l.score = rows[header].line, 1
+	if above := rows[0].above; l.headless && above != nil && above.filled == len(rows[0].fields) && above.filled > 1 {
+		l.headerLine, l.headless, l.commented = above.line, false, true
+	}
 	for _, row := range rows[header:] {
 		numbers, _ := census(row.fields)
 		if l.numbers.learn(row.fields); len(row.fields) >= rows[header].filled && row.filled <= rows[header].filled {
@@ -101,6 +119,23 @@ func tryLayout(sample string, separator rune) layout {
 		l.score *= 3
 	}
 	return l
+}
+
+// numbered reports whether the first row is 0, 1, 2, ..., as pandas names the columns of
+// an array, and is set apart by an index column or by fractions in the row below.
+func numbered(rows []sampledRow) bool {
+	names := rows[0].fields
+	indexed := clean(names[0]) == ""
+	if indexed {
+		names = names[1:]
+	}
+	for i, name := range names {
+		if clean(name) != strconv.Itoa(i) {
+			return false
+		}
+	}
+	return len(rows) > 1 && len(names) > 1 && (indexed && clean(rows[1].fields[0]) == "0" ||
+		!slices.ContainsFunc(rows[1].fields, func(cell string) bool { return !strings.ContainsAny(cell, ".,") }))
 }
 
 func census(fields []string) (numbers, texts int) {

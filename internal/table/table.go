@@ -2,7 +2,8 @@
 package table
 
 import (
-	"bufio"
+	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -44,12 +45,13 @@ type Reader struct {
 	path    string
 	csv     *csv.Reader
 	columns []int // the field that holds each named column
-	width   int   // the fields in the header
-	header  []string
-	row     []string
-	line    int
-	held    bool // row has been read but not yet given out
-	numbers numberStyle
+	// exact and keyed give the column of a name and of its Key, or -1 if several share that.
+	exact, keyed map[string]int
+	header       []string
+	row          []string
+	line         int
+	held         bool // row has been read but not yet given out
+	numbers      numberStyle
 }
 
 // Each opens a file and hands its reader to read.
@@ -68,28 +70,30 @@ func Each(path string, read func(*Reader) error) error {
 
 // NewReader finds a table's encoding, separator and header. path names it in errors.
 func NewReader(path string, source io.Reader) (*Reader, error) {
-	r := &Reader{path: path}
+	r := &Reader{path: path, exact: map[string]int{}, keyed: map[string]int{}}
 	text, err := decode(source)
 	if err != nil {
 		return nil, r.Fail("", err)
 	}
-	buffered := bufio.NewReaderSize(text, sniffBytes)
-	sample, err := buffered.Peek(sniffBytes)
-	if err != nil && !errors.Is(err, io.EOF) {
+	sample, err := io.ReadAll(io.LimitReader(text, sniffBytes))
+	if err != nil {
 		return nil, r.Fail("", err)
 	}
 	layout, err := sniff(string(sample), len(sample) == sniffBytes)
 	if err != nil {
 		return nil, r.Fail("", err)
 	}
-	r.csv, r.numbers = newCSV(buffered, layout.separator), layout.numbers
+	r.csv, r.numbers = newCSV(io.MultiReader(bytes.NewReader(sample), text), layout.separator), layout.numbers
 	for r.line < layout.headerLine {
 		if more, err := r.read(); err != nil || !more {
-			return nil, errors.Join(err, r.Fail("", errors.New("the header cannot be read")))
+			return nil, cmp.Or(err, r.Fail("", errors.New("the header cannot be read")))
 		}
 	}
+	if layout.commented {
+		r.row[0] = strings.TrimPrefix(r.row[0], "#")
+	}
 	r.Headless, r.held = layout.headless, layout.headless
-	return r, r.name()
+	return r, r.name(layout.width)
 }
 
 func newCSV(source io.Reader, separator rune) *csv.Reader {
@@ -99,40 +103,53 @@ func newCSV(source io.Reader, separator rune) *csv.Reader {
 	return reader
 }
 
-func (r *Reader) name() error {
-	r.width, r.header = len(r.row), slices.Clone(r.row)
+// name reads the header. If there is none, the first width fields are the columns.
+func (r *Reader) name(width int) error {
+	r.header = slices.Clone(r.row)
 	for i, cell := range r.row {
 		name := clean(cell)
 		if len(name) > 1 && name[0] == '\'' && strings.ContainsRune(formulaStarts, rune(name[1])) {
 			name = name[1:]
 		}
 		switch index := len(r.Names) == 0 && slices.Contains([]string{"index", "#", "unnamed: 0", "row", "no.", "id"}, Key(name)); {
-		case name == "" || index && !r.Headless && r.width > 1:
-			continue
-		case r.Headless:
+		case r.Headless && i < width:
 			name = fmt.Sprint(len(r.Names) + 1)
-		case r.Find(name) >= 0:
+		case name == "" || index && len(r.row) > 1:
+			continue
+		}
+		if _, twice := r.exact[name]; twice {
 			return r.Fail(name, errors.New("the header has this name twice"))
 		}
-		r.Names, r.columns = append(r.Names, name), append(r.columns, i)
+		column := len(r.Names)
+		r.Names, r.columns, r.exact[name] = append(r.Names, name), append(r.columns, i), column
+		if _, shared := r.keyed[Key(name)]; shared {
+			column = -1
+		}
+		r.keyed[Key(name)] = column
+	}
+	if r.Names == nil {
+		return r.Fail("", errors.New("the header has no column but an index"))
 	}
 	return nil
 }
 
 func clean(cell string) string {
+	if visible := func(b byte) bool { return ' ' < b && b < 0x80 }; cell == "" || visible(cell[0]) && visible(cell[len(cell)-1]) {
+		return cell
+	}
 	return strings.TrimFunc(cell, func(c rune) bool { return c <= ' ' || strings.ContainsRune("\u00a0\u200b\u202f\ufeff", c) })
 }
 
 // Key returns the form in which names are compared.
 func Key(name string) string { return strings.ToLower(strings.Join(strings.Fields(clean(name)), " ")) }
 
-// Find returns the column with the first of the names that the table has, or -1.
+// Find returns the column with the first of the names that the table has, or -1. Letter
+// case counts only between columns that differ in nothing else, such as T and t.
 func (r *Reader) Find(names ...string) int {
 	for _, name := range names {
-		key := Key(name)
-		if at := slices.IndexFunc(r.Names, func(own string) bool {
-			return strings.EqualFold(own, key) || strings.Contains(own, " ") && Key(own) == key
-		}); at >= 0 {
+		if at, found := r.exact[name]; found {
+			return at
+		} else if at, found := r.keyed[Key(name)]; found && at >= 0 {
 			return at
 		}
 	}
@@ -142,7 +159,7 @@ func (r *Reader) Find(names ...string) int {
 // Fail places an error at the current line.
 func (r *Reader) Fail(column string, err error) error { return &Error{r.path, r.line, column, err} }
 
-// read takes the next row that is neither blank nor a comment.
+// read takes the next row that is not blank.
 func (r *Reader) read() (bool, error) {
 	for {
 		row, err := r.csv.Read()
@@ -151,16 +168,22 @@ func (r *Reader) read() (bool, error) {
 		} else if err != nil {
 			return false, &Error{Path: r.path, Err: err}
 		}
-		if r.line, _ = r.csv.FieldPos(0); !ignored(row) {
+		r.line, _ = r.csv.FieldPos(0)
+		if last := row[len(row)-1]; strings.HasSuffix(last, "\n") && strings.Count(last, "\n") > 1 {
+			return false, r.Fail("", errors.New("a quotation mark is never closed"))
+		} else if !blank(row) {
 			r.row = row
 			return true, nil
 		}
 	}
 }
 
-func ignored(row []string) bool {
-	comment := strings.HasPrefix(row[0], "#") && (len(row) == 1 || strings.HasPrefix(row[0], "# "))
-	return comment || !slices.ContainsFunc(row, func(cell string) bool { return clean(cell) != "" })
+func blank(row []string) bool {
+	return !slices.ContainsFunc(row, func(cell string) bool { return clean(cell) != "" })
+}
+
+func comment(row []string) bool {
+	return strings.HasPrefix(row[0], "#") && (len(row) == 1 || strings.HasPrefix(row[0], "# "))
 }
 
 // Next moves to the next row, and reports whether there is one.
@@ -169,11 +192,11 @@ func (r *Reader) Next() (bool, error) {
 		if more, err := r.read(); !more {
 			return false, err
 		}
-		r.held = r.Headless || !slices.Equal(r.row, r.header) // joined files repeat the header
+		r.held = !comment(r.row) && (r.Headless || !slices.Equal(r.row, r.header)) // joined files repeat the header
 	}
 	r.held = false
 	last := r.columns[len(r.columns)-1]
-	if len(r.row) <= last || !ignored(append([]string{""}, r.row[last+1:]...)) {
+	if len(r.row) <= last || !blank(r.row[last+1:]) {
 		return false, r.Fail("", fmt.Errorf("it has %d fields, but the header has %d", len(r.row), last+1))
 	}
 	return true, nil
