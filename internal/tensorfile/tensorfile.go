@@ -3,6 +3,7 @@ package tensorfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -28,6 +29,9 @@ type Tensor struct {
 	Type   Type
 	Shape  []int
 	Values []float64
+	// Stored, if set, stands for Values in a file that is written. It gives the bytes
+	// when their turn comes, so that large tensors need not all be in memory at once.
+	Stored func() ([]byte, error)
 }
 
 // maxHeader is the format's own limit.
@@ -134,26 +138,45 @@ func describe(info *safetensors.TensorInfo, there uint64) (Tensor, error) {
 
 // Write replaces the file at path in one step.
 func (f File) Write(path string) error {
+	var failure error
 	views := make(map[string]view, len(f.Tensors))
 	for name, t := range f.Tensors {
-		count := 1
-		for _, length := range t.Shape {
-			count *= length
-		}
-		if count != len(t.Values) {
-			return fmt.Errorf("cannot write %s: tensor %q has shape %v and %d values", path, name, t.Shape, len(t.Values))
-		}
-		views[name] = view{t}
+		views[name] = view{t, name, &failure}
 	}
-	return atomicfile.Write(path, func(w io.Writer) error { return safetensors.SerializeToWriter(views, f.Metadata, w) })
+	return atomicfile.Write(path, func(w io.Writer) error {
+		err := safetensors.SerializeToWriter(views, f.Metadata, w)
+		return errors.Join(failure, err)
+	})
 }
 
 // view encodes a tensor only when the writer comes to it.
-type view struct{ tensor Tensor }
+type view struct {
+	tensor  Tensor
+	name    string
+	failure *error
+}
 
 func (v view) DType() safetensors.DType { return dtypes[v.tensor.Type] }
-func (v view) Data() []byte             { return v.tensor.Type.encode(v.tensor.Values) }
-func (v view) DataLen() uint64          { return uint64(len(v.tensor.Values) * v.tensor.Type.size()) }
+
+func (v view) Data() []byte {
+	data, err := v.tensor.Type.encode(v.tensor.Values), error(nil)
+	if v.tensor.Stored != nil {
+		data, err = v.tensor.Stored()
+	}
+	if err == nil && uint64(len(data)) != v.DataLen() {
+		err = fmt.Errorf("tensor %q has shape %v and %d values", v.name, v.tensor.Shape, len(data)/v.tensor.Type.size())
+	}
+	*v.failure = cmp.Or(*v.failure, err)
+	return data
+}
+
+func (v view) DataLen() uint64 {
+	length := uint64(v.tensor.Type.size())
+	for _, n := range v.Shape() {
+		length *= n
+	}
+	return length
+}
 
 func (v view) Shape() []uint64 {
 	shape := make([]uint64, len(v.tensor.Shape))

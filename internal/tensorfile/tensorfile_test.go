@@ -20,11 +20,11 @@ func parse(data []byte) (File, error) { return ReadFrom(bytes.NewReader(data), i
 
 func TestRoundTrip(t *testing.T) {
 	want := File{Metadata: map[string]string{"note": `a "quoted" é`}, Tensors: map[string]Tensor{
-		"double": {F64, []int{2, 1}, []float64{math.Pi, math.Inf(-1)}},
-		"single": {F32, []int{20000}, make([]float64, 20000)},
-		"half":   {F16, []int{3}, []float64{65504, -0x1p-24, 1.5}},
-		"brain":  {BF16, nil, []float64{0x1.02p100}},
-		"empty":  {F32, []int{0, 4}, []float64{}},
+		"double": {F64, []int{2, 1}, []float64{math.Pi, math.Inf(-1)}, nil},
+		"single": {F32, []int{20000}, make([]float64, 20000), nil},
+		"half":   {F16, []int{3}, []float64{65504, -0x1p-24, 1.5}, nil},
+		"brain":  {BF16, nil, []float64{0x1.02p100}, nil},
+		"empty":  {F32, []int{0, 4}, []float64{}, nil},
 	}}
 	for i := range want.Tensors["single"].Values {
 		want.Tensors["single"].Values[i] = float64(i)
@@ -45,7 +45,7 @@ func TestRoundTrip(t *testing.T) {
 			t.Errorf("the first %d bytes gave %v", length, err)
 		}
 	}
-	if err := (File{Tensors: map[string]Tensor{"x": {F32, []int{3}, nil}}}).Write(path); err == nil {
+	if err := (File{Tensors: map[string]Tensor{"x": {Type: F32, Shape: []int{3}}}}).Write(path); err == nil {
 		t.Error("a tensor without values was written")
 	}
 	if after, _ := os.ReadFile(path); !bytes.Equal(after, whole) {

@@ -1,0 +1,147 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/violin/violin/internal/driver"
+	"github.com/violin/violin/nets"
+)
+
+// Fit trains a net by Adam on minibatches. The data supplies the net's Dim and
+// Outputs where they are 0. Inputs and labels are standardised, as far as the net's
+// bounds and biases allow, and the result has that folded into its weights.
+//
+// If the context ends or the loss diverges, Fit returns an error together with the
+// best model so far. Otherwise a result that comes with an error has no Stopped.
+func Fit(ctx context.Context, net nets.Net, data *Data, settings Settings) (Result, error) {
+	t, err := newTrainer(net, data, settings)
+	if err != nil {
+		return Result{}, &InputError{err}
+	}
+	defer t.free()
+	if err := t.open(); err != nil {
+		return Result{}, err
+	}
+	saved, err := t.openCheckpoint()
+	if err != nil {
+		return Result{}, &InputError{err}
+	}
+	defer saved.close()
+	r := Result{Resumed: max(len(t.history)-1, 0), TrainingRows: len(t.training), ValidationRows: len(t.validation)}
+	stopped, failure := t.run(ctx, saved)
+	if stopped == "" {
+		return Result{}, failure
+	}
+	r.History, r.Best = t.history, t.Best
+	if stopped == Diverged {
+		t.schedule = schedule{t.history[:t.Best+1], position{Best: t.Best, Advanced: t.Best}}
+		if err := t.rewind(); err != nil {
+			return Result{}, errors.Join(failure, err)
+		}
+	}
+	failure = errors.Join(failure, saved.write(stopped))
+	t.free()
+	if r.Model, err = t.model(data); err == nil && stopped != Interrupted && len(t.validation) > 0 {
+		r.Scores, err = evaluate(context.WithoutCancel(ctx), t.device, r.Model, t.set, t.validation, t.labels, nil)
+	}
+	if err != nil {
+		return Result{}, errors.Join(failure, err)
+	}
+	r.Stopped = stopped
+	return r, failure
+}
+
+// divergence is the growth of the training loss that ends a run.
+const divergence = 1e4
+
+// run returns no status if the device or the disk has failed.
+func (t *trainer) run(ctx context.Context, saved *checkpoint) (Status, error) {
+	if t.history == nil {
+		if err := t.judge(); err != nil {
+			return "", err
+		}
+	}
+	for {
+		last, epoch := t.history[len(t.history)-1], len(t.history)-1
+		switch lost := !(last.Training <= divergence*max(t.history[0].Training, 1)) || !finite(last.Validation); {
+		case lost && epoch == 0:
+			return "", &InputError{fmt.Errorf("the data overflows %v before any training; rescale it, or look for outliers", t.dtype)}
+		case lost:
+			return Diverged, fmt.Errorf("the training diverged in epoch %d, where the loss is %.3g; the weights of epoch %d are kept, and a learning rate below %.3g may help",
+				epoch, max(last.Training, last.Validation), t.Best, t.Rate)
+		case t.stalled() && !t.deservesSecondAttempt():
+			return Converged, nil
+		case epoch >= t.Epochs:
+			return EpochLimit, nil
+		case t.stalled():
+			t.position = position{Best: t.Best, Advanced: epoch + 1, Second: epoch + 1}
+			if err := errors.Join(t.rewind(), t.draw()); err != nil {
+				return "", err
+			}
+		}
+		err := t.epoch(ctx, saved)
+		if err == nil {
+			err = t.judge()
+		}
+		if err != nil && errors.Is(err, ctx.Err()) {
+			return Interrupted, err
+		} else if err != nil {
+			return "", err
+		}
+		t.report()
+	}
+}
+
+func (t *trainer) report() {
+	if t.Observer != nil {
+		t.Observer(Progress{float64(len(t.history)-1) + float64(t.Row)/float64(len(t.training)), t.Epochs, t.history[len(t.history)-1]})
+	}
+}
+
+// epoch takes the steps that are left of the epoch under way.
+func (t *trainer) epoch(ctx context.Context, saved *checkpoint) error {
+	if t.Row == 0 {
+		if err := saved.writeIfDue(); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(t.descent.SetRate(t.currentRate()), t.decay.Write(0, []float64{t.currentDecay()})); err != nil {
+		return err
+	}
+	order := slices.Clone(t.training)
+	t.random(shuffleStream+len(t.history)).Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+	var args []driver.View
+	reported := time.Now()
+	return t.feed.each(order[t.Row:], func(count int, views []driver.View) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if time.Since(reported) > 100*time.Millisecond {
+			reported = time.Now()
+			t.report()
+		}
+		args, t.Row = append(append(args[:0], views...), t.decay.From(0)), t.Row+count
+		return t.descent.Step(count, args)
+	})
+}
+
+// judge ends an epoch: it measures the losses, and keeps the parameters if they are the best.
+func (t *trainer) judge() (err error) {
+	var e Epoch
+	if e.Training, err = t.meter.mean(t.descent.Params(), t.feed, t.sample); err != nil {
+		return err
+	}
+	if e.Validation = e.Training; len(t.validation) > 0 {
+		if e.Validation, err = t.meter.mean(t.descent.Params(), t.feed, t.validation); err != nil {
+			return err
+		}
+	}
+	if t.record(e) {
+		return t.keepBest()
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package train
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/violin/violin/internal/driver"
+	"github.com/violin/violin/internal/ir"
+	"github.com/violin/violin/nets"
+)
+
+func isWeight(p nets.Param) bool { return strings.HasSuffix(p.Node.Name(), ".weight") }
+
+// losses returns the total loss of some rows, and the function to descend: their mean
+// loss with the penalty. Both take the parameters and then the fields; the second
+// then takes the decay.
+func (t *trainer) losses() (total, penalised *ir.Func, err error) {
+	g, err := predict(t.class, t.labels)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The weights are shares, scaled by how many of the labels are there.
+	present := 0.0
+	for _, f := range t.labels {
+		for _, count := range t.units.count[f] {
+			present += t.weight(f) * count / float64(t.set.perTarget(f)*len(t.training))
+		}
+	}
+	sum := g.Scalar(0)
+	for _, f := range t.labels {
+		width, per := t.set.width(f), t.set.perTarget(f)
+		each := func(element func(j int) float64) *ir.Node {
+			values := make([]float64, width)
+			for j := range values {
+				values[j] = g.DType().Round(element(j))
+			}
+			return g.Const(values, ir.ShapeOf(width))
+		}
+		label := g.Input(f.String(), g.predicted[f].Shape)
+		g.given[f] = label
+		square := g.Square(g.Apply(ir.Select, g.Apply(ir.Equal, label, label), g.Sub(g.predicted[f], label), g.Scalar(0)))
+		if clip := t.Clips[Label(f.String())]; clip > 0 {
+			limit := g.Square(each(func(j int) float64 { return clip * t.units.factor[f][j] }))
+			square = g.Apply(ir.Select, g.Apply(ir.Less, limit, square), limit, square)
+		}
+		weights := each(func(j int) float64 { return t.weight(f) / (present * float64(per) * t.units.size[f][j/per]) })
+		sum = g.Add(sum, g.Total(g.Mul(weights, square)))
+	}
+	if total, err = g.Func(g.inputs(), []*ir.Node{sum}); err != nil {
+		return nil, nil, err
+	}
+	decay, mean := g.Input("decay", nil), g.Div(sum, g.Count(ir.Rows))
+	for i, p := range t.class.Params() {
+		if isWeight(p) {
+			mean = g.Add(mean, g.Mul(decay, g.Total(g.Square(g.params[i]))))
+		}
+	}
+	penalised, err = g.Func(append(g.inputs(), decay), []*ir.Node{mean})
+	return total, penalised, err
+}
+
+// meter measures the loss of parameters that are on the device.
+type meter struct {
+	runner driver.Runner
+	total  *driver.Array
+}
+
+func newMeter(device driver.Device, total *ir.Func, rows int) (*meter, error) {
+	compiled, err := device.Compile(total, 0)
+	if err == nil {
+		err = device.Reserve(compiled.WorkBytes(rows))
+	}
+	if err != nil {
+		return nil, err
+	}
+	m := new(meter)
+	if m.runner, err = compiled.NewRunner(); err != nil {
+		return nil, err
+	}
+	if m.total, err = driver.NewArray(device, total.DType(), 1); err != nil {
+		m.free()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *meter) mean(params []*driver.Array, source *feed, rows []int) (float64, error) {
+	var args []driver.View
+	for _, p := range params {
+		args = append(args, p.From(0))
+	}
+	sum := 0.0
+	err := source.each(rows, func(count int, views []driver.View) error {
+		if err := m.runner.Run(count, append(slices.Concat(args, views), m.total.From(0))); err != nil {
+			return err
+		}
+		total, err := m.total.Values()
+		if err == nil {
+			sum += total[0]
+		}
+		return err
+	})
+	return sum / float64(len(rows)), err
+}
+
+func (m *meter) free() {
+	if m != nil {
+		m.runner.Free()
+		m.total.Free()
+	}
+}

@@ -1,0 +1,101 @@
+package train
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/violin/violin/internal/gorgon"
+	"github.com/violin/violin/nets"
+)
+
+// describe lists the names and the fields of a table, or gives its error.
+func describe(text string, settings ReadSettings) string {
+	d, err := readTable("t.csv", strings.NewReader(text), func(int) int { return 0 }, settings)
+	if err != nil {
+		return err.Error()
+	}
+	description := fmt.Sprint(d.InputNames, d.TargetNames)
+	for f, place := range d.tensors() {
+		if *place != nil {
+			values, _ := gorgon.FloatsOf(*place)
+			description += fmt.Sprintf(" %v%v", field(f), values)
+		}
+	}
+	return description
+}
+
+var (
+	named    = &nets.Fitted{Net: nets.Net{Dim: 2}, InputNames: []string{"p", "q"}, OutputNames: []string{"t"}}
+	nameless = &nets.Fitted{Net: nets.Net{Dim: 2}}
+	tables   = []struct {
+		text     string
+		settings ReadSettings
+		want     string
+	}{
+		{"p,q,t\n1,2,3", ReadSettings{}, "[p q] [t] a[1 2] value[3]"},
+		{"1,2,3", ReadSettings{}, "[] [] a[1 2] value[3]"},
+		{"Y,p,q\n1,2,3", ReadSettings{}, "[p q] [Y] a[2 3] value[1]"},
+		{"y,x\n1,2", ReadSettings{}, "[x] [y] a[2] value[1]"},
+		{"x,y,z\n1,2,3", ReadSettings{}, "[x y] [z] a[1 2] value[3]"},
+		{"x,y,heat\n1,2,3", ReadSettings{}, "[x y] [heat] a[1 2] value[3]"},
+		{"query,round,reward,p\n1,2,3,4", ReadSettings{}, "[p] [reward] a[4] value[3]"},
+		{"s,p,note,t\n1,2,fine,", ReadSettings{Targets: []string{"T, s"}, Ignore: []string{"note"}}, "[p] [t s] a[2] value[NaN 1]"},
+		{"wind,u_wind,t\n1,2,3", ReadSettings{}, "[wind u_wind] [t] a[1 2] value[3]"},
+		{"age,slope,t\n1,2,3", ReadSettings{}, "[age slope] [t] a[1 2] value[3]"},
+		{"p,q,t,gradient_q\n1,2,3,4", ReadSettings{}, "[p q] [t] a[1 2] value[3] gradient[NaN 4]"},
+		{"p,q,gradient_p,gradient_q\n1,2,3,4", ReadSettings{}, "[p q] [] a[1 2] gradient[3 4]"},
+		{"p,t,u_p,v_p,slope,curvature\n1,2,3,4,5,6\n1,2,,,,", ReadSettings{}, "[p] [t] a[1 1] u[3 NaN] v[4 NaN] value[2 2] slope[5 NaN] curvature[6 NaN]"},
+		{"p,s,t,gradient_t_p,u_p,slope_s\n1,2,3,4,5,6", ReadSettings{Targets: []string{"s", "t"}}, "[p] [s t] a[1] u[5] value[2 3] gradient[NaN 4] slope[6 NaN]"},
+		{"note,Q,t,p,u_p,u_q\nfine,1,2,3,4,5", ReadSettings{Model: named}, "[p Q] [t] a[3 1] u[4 5] value[2]"},
+		{"1,2", ReadSettings{Model: named}, "[] [] a[1 2]"},
+		{"r,s,t\n1,2,3", ReadSettings{Model: nameless}, "[r s] [t] a[1 2] value[3]"},
+
+		{"p,t\n1,2", ReadSettings{Model: named}, `t.csv, line 1: the model needs the column "q", which is not among ["p" "t"]`},
+		{"1,2,3,4", ReadSettings{Model: nameless}, "t.csv, line 1: the model takes 2 inputs, but the table has 4 columns for them, and no names to match them by"},
+		{"p,t\n1,2", ReadSettings{Targets: []string{"z"}}, `t.csv, line 1: there is no column "z" among ["p" "t"]`},
+		{"t\n1", ReadSettings{}, "t.csv, line 1: the table needs a column of inputs beside its labels"},
+		{"p,q,t,u_p,slope\n1,2,3,4,5", ReadSettings{}, `t.csv, line 1: the direction u lacks its column "u_q"`},
+		{"p,t\n1,2\n3,inf", ReadSettings{}, `t.csv, line 3, column "t": the value is infinite`},
+		{"p,t\n", ReadSettings{}, "t.csv: it has no rows"},
+	}
+)
+
+func TestColumnsFindTheirUse(t *testing.T) {
+	for _, c := range tables {
+		if got := describe(c.text, c.settings); got != c.want {
+			t.Errorf("%q gives\n%s, not\n%s", c.text, got, c.want)
+		}
+	}
+}
+
+func TestPredictionsAsATable(t *testing.T) {
+	model := nets.Fitted{Net: nets.Net{Dim: 2, Outputs: 2}, Values: [][]float64{{1, 2, 3, 4}}, InputNames: []string{"p", "q"}, OutputNames: []string{"s", "t"}}
+	path := filepath.Join(t.TempDir(), "table.csv")
+	if err := os.WriteFile(path, []byte("q,p,u_p,u_q\n10,1,1,1\n0,0,,\n"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	d, err := Read(path, ReadSettings{Model: &model})
+	if err == nil {
+		err = predictions(t, model, d).WriteCSV(path)
+	}
+	const want = "value_s,value_t,gradient_s_p,gradient_s_q,gradient_t_p,gradient_t_q,slope_s,slope_t\n21,43,1,2,3,4,3,7\n0,0,1,2,3,4,,\n"
+	if got, _ := os.ReadFile(path); err != nil || string(got) != want {
+		t.Errorf("got %q and %v", got, err)
+	}
+}
+
+func FuzzTable(f *testing.F) {
+	for i, c := range tables {
+		f.Add(c.text, uint(i))
+	}
+	f.Fuzz(func(t *testing.T, text string, i uint) {
+		if d, err := readTable("", strings.NewReader(text), func(int) int { return 0 }, tables[i%uint(len(tables))].settings); err == nil {
+			if _, err := d.dataset(); err != nil {
+				t.Errorf("the reader let through: %v", err)
+			}
+		}
+	})
+}

@@ -1,0 +1,97 @@
+package train
+
+import "math"
+
+// schedule is all that decides the course of a training, beside the optimiser's state.
+// Nothing in it depends on Settings.Epochs, so a training can be extended.
+//
+// No one penalty suits all data: one that is strong enough for a small noisy table
+// keeps a net from ever finding fine detail. So the first attempt is nearly free. If
+// it ends with much unexplained, a second starts from a smooth net under a strong
+// penalty, and the held-out rows choose between them.
+type schedule struct {
+	history []Epoch
+	position
+}
+
+type position struct {
+	Row      int `json:"row"`      // within the epoch under way
+	Best     int `json:"best"`     // the epoch whose parameters are kept
+	Advanced int `json:"advanced"` // the latest epoch that made progress
+	Halvings int `json:"halvings"` // of the rate
+	Second   int `json:"second"`   // the first epoch of the second attempt, or 0
+}
+
+const (
+	// progressShare is the least fall in the loss that counts as progress.
+	progressShare = 0.002
+	// stalls is the number of times that the rate is halved before patience runs out.
+	stalls = 4
+	// A second attempt needs a loss above noisy, and at most fewRows rows: beyond them
+	// a prior hardly counts.
+	noisy   = 0.02
+	fewRows = 20000
+	// The precision of the prior on a weight in each attempt, and the second's share of the rate.
+	firstPrior, secondPrior = 6, 16
+	secondRate              = 0.3
+	// overfit is the ratio of the held-out loss to the training loss that starts the first penalty.
+	overfit = 1.5
+)
+
+func (t *trainer) stalled() bool {
+	return *t.Patience > 0 && len(t.history)-1-t.Advanced >= *t.Patience
+}
+
+func (t *trainer) deservesSecondAttempt() bool {
+	return t.Second == 0 && t.Decay == nil && len(t.validation) > 0 && len(t.training) <= fewRows && t.history[t.Best].Validation > noisy
+}
+
+func (t *trainer) currentRate() float64 {
+	rate := math.Ldexp(t.Rate, -t.Halvings)
+	if t.Second > 0 {
+		rate *= secondRate
+	}
+	return rate
+}
+
+// currentDecay follows from a Gaussian prior on the weights, taking the least held-out
+// loss for the variance of the noise, so that exact data drives it to nothing. It grows
+// with the overfitting in the first attempt, and with the fit in the second.
+func (t *trainer) currentDecay() float64 {
+	if t.Decay != nil {
+		return *t.Decay
+	}
+	labels := 0.0
+	for _, f := range t.labels {
+		for _, count := range t.units.count[f] {
+			labels += count
+		}
+	}
+	const tiny = 1e-30
+	last, first := t.history[len(t.history)-1], t.history[0]
+	prior, left := float64(secondPrior), last.Training/(first.Training+tiny)
+	if t.Second == 0 {
+		prior, left = firstPrior, overfit*(left+tiny)/(last.Validation/(first.Validation+tiny)+tiny)
+	}
+	return prior * max(1-left, 0) * min(t.history[t.Best].Validation, 1) / labels
+}
+
+// record adds an epoch's losses, and reports whether it is the best so far.
+func (t *trainer) record(e Epoch) bool {
+	epoch := len(t.history)
+	t.history, t.Row = append(t.history, e), 0
+	if e.Validation < (1-progressShare)*t.history[t.Advanced].Validation {
+		t.Advanced = epoch
+	}
+	if waited := epoch - t.Advanced; *t.Patience > 0 && waited > 0 && waited%max(*t.Patience/stalls, 1) == 0 {
+		t.Halvings++
+	}
+	bar := t.history[t.Best].Validation
+	if t.Best < t.Second { // the smoother net wins unless it is worse by more than chance
+		bar *= 1 + 1.5/math.Sqrt(float64(len(t.validation)))
+	}
+	if e.Validation < bar && finite(e.Training) {
+		t.Best = epoch
+	}
+	return t.Best == epoch
+}

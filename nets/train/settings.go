@@ -1,0 +1,154 @@
+package train
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/violin/violin/engine"
+	"github.com/violin/violin/nets"
+)
+
+// Settings configures training. The zero value works.
+type Settings struct {
+	// Epochs is the most passes over the data. 0 means 200, or as many as make 50,000 steps.
+	Epochs int
+	// Batch is the number of rows in a step. 0 chooses from 32 to 256 by the data's size.
+	Batch int
+	// Rate is Adam's first learning rate, which is halved whenever progress stalls.
+	// 0 chooses by the net's widths.
+	Rate float64
+	// Weights holds each label's weight in the loss, and 1 is meant where it has none.
+	// The errors are relative to the label's own size, so equal weights are balanced.
+	Weights map[Label]float64
+	// Clips caps the size of a label's error, in its own units. Nothing else is clipped.
+	Clips map[Label]float64
+	// Validation is the share of the rows that is held out to judge the epochs. nil
+	// means 0.15, or none of fewer than 10 rows. With none, the training rows judge.
+	Validation *float64
+	// Patience is the number of epochs without progress that ends the training. nil
+	// chooses by the data's size, and 0 keeps the rate constant and never stops early.
+	Patience *int
+	// Decay multiplies the sum of the squared weights, a penalty in the loss. nil makes
+	// it follow the held-out error over the number of labels, as a Gaussian prior would.
+	Decay *float64
+	// Checkpoint, if set, is a file that keeps the state of the training. Fit resumes
+	// from it if it has the same data and settings, Epochs aside.
+	Checkpoint string
+	Seed       uint64
+	Backend    *engine.Backend
+	// Observer, if set, is told of the progress several times a second and after each epoch.
+	Observer func(Progress)
+}
+
+// Progress is the state of a training that is under way.
+type Progress struct {
+	// Done counts the epochs so far, part of one included, out of at most Epochs.
+	Done   float64
+	Epochs int
+	// Last holds the latest losses.
+	Last Epoch
+}
+
+// Epoch holds the losses after an epoch. A loss is a mean of squared errors that are
+// relative to the labels' sizes, so that knowing nothing gives about 1.
+type Epoch struct {
+	// Training is measured on at most 1,024 of the training rows. Validation equals it
+	// if no rows are held out.
+	Training, Validation float64
+}
+
+// Status says why a training ended.
+type Status string
+
+// The statuses.
+const (
+	Converged   Status = "converged"
+	EpochLimit  Status = "epochs"
+	Interrupted Status = "interrupted"
+	Diverged    Status = "diverged"
+)
+
+// Result is the outcome of a training.
+type Result struct {
+	// Model holds the weights of the best epoch, in the data's own units. It is in
+	// float64 if it was trained so, or if float32 cannot resolve the data.
+	Model nets.Fitted
+	// History holds the losses before training and after each epoch, and Best is the index of Model's.
+	History []Epoch
+	Best    int
+	// Resumed is the number of whole epochs that the checkpoint supplied.
+	Resumed int
+	Stopped Status
+	// TrainingRows and ValidationRows leave out the rows that have no label.
+	TrainingRows, ValidationRows int
+	// Scores judges Model on the held-out rows, if there are any.
+	Scores []Score
+}
+
+// InputError is a fault in the data, the net, the settings or the checkpoint. Nothing has been trained or written.
+type InputError struct{ Err error }
+
+func (e *InputError) Error() string { return e.Err.Error() }
+func (e *InputError) Unwrap() error { return e.Err }
+
+func finite(x float64) bool { return x >= 0 && x <= math.MaxFloat64 }
+
+func (s Settings) check() error {
+	switch {
+	case s.Epochs < 0 || s.Batch < 0 || s.Patience != nil && *s.Patience < 0:
+		return errors.New("the epochs, the batch and the patience must not be negative")
+	case !finite(s.Rate) || s.Decay != nil && !finite(*s.Decay):
+		return errors.New("the learning rate and the decay must be finite and not negative")
+	case s.Validation != nil && !(*s.Validation >= 0 && *s.Validation < 1):
+		return fmt.Errorf("the validation share must be at least 0 and below 1, not %v", *s.Validation)
+	}
+	for _, numbers := range []map[Label]float64{s.Weights, s.Clips} {
+		for label, x := range numbers {
+			if !slices.Contains(fieldNames[value:], string(label)) {
+				return fmt.Errorf("unknown label %q; choose from %v", label, fieldNames[value:])
+			} else if !finite(x) {
+				return fmt.Errorf("the weight and the clip of %s must be finite and not negative, not %v", label, x)
+			}
+		}
+	}
+	return nil
+}
+
+func (s Settings) weight(f field) float64 {
+	if weight, given := s.Weights[Label(f.String())]; given {
+		return weight
+	}
+	return 1
+}
+
+// heldOut returns the number of rows to validate on.
+func (s Settings) heldOut(rows int) int {
+	switch {
+	case s.Validation != nil:
+		return min(int(math.Ceil(*s.Validation*float64(rows)-1e-9)), rows-1)
+	case rows < 10:
+		return 0
+	}
+	return min(int(math.Ceil(0.15*float64(rows))), 5000)
+}
+
+// withDefaults fills in what depends on the net and the number of training rows.
+func (s Settings) withDefaults(net nets.Net, rows int) Settings {
+	if s.Batch == 0 {
+		for s.Batch = 32; s.Batch < 256 && s.Batch*64 < rows; {
+			s.Batch *= 2
+		}
+	}
+	s.Batch = min(s.Batch, rows)
+	steps := (rows + s.Batch - 1) / s.Batch
+	s.Epochs = cmp.Or(s.Epochs, max(200, 50000/steps))
+	if s.Patience == nil {
+		s.Patience = new(max(20, 4000/steps))
+	}
+	// Adam moves every weight by about the rate, so a unit's input moves with its fan-in.
+	s.Rate = cmp.Or(s.Rate, 0.01/math.Sqrt(float64(slices.Max(append([]int{128, net.Dim}, net.Hidden...)))/128))
+	return s
+}

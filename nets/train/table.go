@@ -1,0 +1,87 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/violin/violin/internal/driver"
+	"github.com/violin/violin/internal/hostmem"
+	"github.com/violin/violin/internal/ir"
+	"github.com/violin/violin/internal/npz"
+	"github.com/violin/violin/internal/table"
+)
+
+// readTable reads CSV. capacity gives the number of rows to make room for.
+func readTable(path string, source io.Reader, capacity func(columns int) int, settings ReadSettings) (*Data, error) {
+	r, err := table.NewReader(path, source)
+	if err != nil {
+		return nil, err
+	}
+	l, err := newLayout(r, settings)
+	if err != nil {
+		return nil, err
+	}
+	rows := capacity(len(r.Names))
+	if err := hostmem.Reserve(8 * int64(rows) * int64(len(slices.Concat(l.columns[:]...)))); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	var cells [fieldCount][]float64
+	for f, columns := range l.columns {
+		cells[f] = make([]float64, 0, rows*len(columns))
+	}
+	s := &dataset{dim: len(l.columns[inputs]), targets: max(len(l.targetNames()), len(l.columns[value]), 1)}
+	for ; ; s.rows++ {
+		more, err := r.Next()
+		if more {
+			err = l.appendRow(&cells)
+		} else if err == nil && s.rows == 0 {
+			err = &table.Error{Path: path, Err: errors.New("it has no rows")}
+		}
+		if err != nil {
+			return nil, err
+		} else if !more {
+			break
+		}
+	}
+	for f := range fieldCount {
+		if l.columns[f] != nil {
+			s.arrays[f] = npz.Array{DType: ir.Float64, Shape: s.shape(f), Data: driver.Bytes(cells[f])}
+		}
+	}
+	if err := s.measure(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if l.guessed {
+		settings.notice("taking %q as the target", strings.Join(l.names(value), ","))
+	}
+	d := s.data()
+	if !r.Headless {
+		d.InputNames, d.TargetNames = l.names(inputs), l.targetNames()
+	}
+	return d, nil
+}
+
+// appendRow reads the labels first, since they tell whether the directions are needed.
+func (l *layout) appendRow(cells *[fieldCount][]float64) error {
+	labelled := func(f field) bool { return slices.ContainsFunc(cells[f][len(cells[f])-len(l.columns[f]):], known) }
+	for _, f := range [...]field{inputs, value, gradient, slope, curvature, alongU, alongV} {
+		needed := f < value && required(f, labelled)
+		for _, column := range l.columns[f] {
+			x := math.NaN()
+			if column >= 0 {
+				var err error
+				if x, err = l.Number(column); err != nil {
+					return err
+				} else if err = checkElement(x, needed); err != nil {
+					return l.Fail(l.Names[column], err)
+				}
+			}
+			cells[f] = append(cells[f], x)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,227 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/violin/violin/internal/cpu"
+	"github.com/violin/violin/internal/descent"
+	"github.com/violin/violin/internal/driver"
+	"github.com/violin/violin/internal/hostmem"
+	"github.com/violin/violin/internal/ir"
+	"github.com/violin/violin/nets"
+)
+
+// trainer holds all that a training needs.
+type trainer struct {
+	Settings
+	net    nets.Net
+	class  *nets.Class
+	dtype  ir.DType
+	set    *dataset
+	labels []field
+	units  *units
+	// training and validation are rows in order, and sample is a part of training.
+	training, validation, sample []int
+
+	device  driver.Device
+	descent *descent.Descent
+	decay   *driver.Array
+	meter   *meter
+	feed    *feed
+	best    [][]byte // the parameters of the best epoch
+	schedule
+}
+
+// The streams of random numbers. Epoch i is shuffled by stream shuffleStream + i.
+const (
+	splitStream = iota
+	weightStream
+	shuffleStream
+)
+
+func (t *trainer) random(stream int) *rand.Rand {
+	var seed [32]byte
+	copy(seed[:], fmt.Sprintf("%x %x", t.Seed, stream))
+	return rand.New(rand.NewChaCha8(seed))
+}
+
+// newTrainer checks the job and divides the rows. It does not touch the device.
+func newTrainer(net nets.Net, data *Data, settings Settings) (t *trainer, err error) {
+	if err := settings.check(); err != nil {
+		return nil, err
+	}
+	t = &trainer{Settings: settings, net: net, device: cpu.OrDefault((*driver.Handle)(settings.Backend))}
+	if t.set, err = data.dataset(); err != nil {
+		return nil, err
+	}
+	rows := t.labelledRows()
+	if len(rows) == 0 {
+		return nil, errors.New("no row has a label with a weight above 0")
+	}
+	if t.net.Dim == 0 {
+		t.net.Dim = t.set.dim
+	}
+	if t.net.Outputs == 0 && t.set.targets > 1 {
+		t.net.Outputs = t.set.targets
+	}
+	if err := t.set.fits(t.net); err != nil {
+		return nil, err
+	}
+	if t.class, err = t.net.Class(); err != nil {
+		return nil, err
+	}
+	t.dtype = (*ir.Func)(t.class.Function()).DType()
+	t.random(splitStream).Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
+	held := t.heldOut(len(rows))
+	t.validation, t.training = rows[:held], rows[held:]
+	t.sample = slices.Clone(t.training[:min(len(t.training), 1024)])
+	slices.Sort(t.validation)
+	slices.Sort(t.training)
+	t.Settings = t.withDefaults(t.net, len(t.training))
+	t.units = newUnits(t.set, t.net, t.labels, t.training)
+	for target := range t.set.targets {
+		if !slices.ContainsFunc(t.labels, func(f field) bool { return t.units.count[f][target] > 0 }) {
+			return nil, fmt.Errorf("target %s has no label among the training rows", orNumbered(data.TargetNames, "", t.set.targets)[target])
+		}
+	}
+	return t, nil
+}
+
+func (s *dataset) fits(net nets.Net) error {
+	if outputs := max(net.Outputs, 1); net.Dim != s.dim {
+		return fmt.Errorf("the net takes %d inputs, but the data has %d", net.Dim, s.dim)
+	} else if s.targets > 0 && outputs != s.targets {
+		return fmt.Errorf("the net gives %d outputs, but the data has %d targets", outputs, s.targets)
+	}
+	return nil
+}
+
+// labelledRows returns the rows that can be learned from, and notes which labels they have.
+func (t *trainer) labelledRows() (rows []int) {
+	labelled := make([]bool, t.set.rows)
+	var row []float64
+	for _, f := range labelFields {
+		if !t.set.has(f) || t.weight(f) == 0 {
+			continue
+		}
+		found := false
+		for i := range labelled {
+			if row = t.set.row(f, i, row); slices.ContainsFunc(row, known) {
+				labelled[i], found = true, true
+			}
+		}
+		if found {
+			t.labels = append(t.labels, f)
+		}
+	}
+	return ir.Pick(ir.Axes(t.set.rows), labelled)
+}
+
+// open compiles the step, and draws the first parameters.
+func (t *trainer) open() error {
+	total, penalised, err := t.losses()
+	if err != nil {
+		return err
+	}
+	var params []descent.Param
+	for _, p := range t.class.Params() {
+		params = append(params, descent.Param{Radius: p.Radius, NonPositive: p.NonPositive})
+	}
+	if t.descent, err = descent.New(t.device, penalised, params, descent.Settings{Rate: t.Rate}, t.Batch); err != nil {
+		return err
+	}
+	for _, p := range t.descent.Params() {
+		if err := hostmem.Reserve(int64(p.Len() * t.dtype.Size())); err != nil {
+			return err
+		}
+		t.best = append(t.best, driver.NewBytes(p.Len()*t.dtype.Size()))
+	}
+	if t.decay, err = driver.NewArray(t.device, t.dtype, 1); err != nil {
+		return err
+	}
+	if t.meter, err = newMeter(t.device, total, t.Batch); err != nil {
+		return err
+	}
+	if t.feed, err = newFeed(t.device, t.set, t.units, t.dtype, append(directionsFor(t.labels), t.labels...), t.Batch); err != nil {
+		return err
+	}
+	return t.draw()
+}
+
+// draw gives the parameters their random start. Biases that differ give an odd
+// activation even parts to work with, and a small last layer leaves little noise to unlearn.
+func (t *trainer) draw() error {
+	random, params := t.random(weightStream), t.class.Params()
+	perLayer := len(params) / (len(t.net.Hidden) + 1)
+	values := make([][]float64, len(params))
+	for i, p := range params {
+		if !isWeight(p) {
+			p.Spread = 0.5
+		}
+		switch layer := i / perLayer; {
+		case layer == len(t.net.Hidden) && !isWeight(p):
+			p.Spread = 0
+		case layer == len(t.net.Hidden):
+			p.Spread *= 0.1
+		case layer == 0 && t.Second == 0: // data in few dimensions can resolve fine detail
+			p.Spread *= 1 + 6/float64(t.set.dim)
+		}
+		values[i] = make([]float64, t.descent.Params()[i].Len())
+		for j := range values[i] {
+			values[i][j] = p.Spread * random.NormFloat64()
+		}
+	}
+	return t.descent.SetValues(values)
+}
+
+func (t *trainer) free() {
+	t.descent.Free()
+	t.decay.Free()
+	t.meter.free()
+	t.feed.free()
+	t.descent, t.decay, t.meter, t.feed = nil, nil, nil, nil
+}
+
+func (t *trainer) keepBest() error {
+	for i, p := range t.descent.Params() {
+		if err := p.From(0).Memory.Read(0, t.best[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rewind returns to the best parameters, with an optimiser that remembers nothing.
+func (t *trainer) rewind() error {
+	for i, array := range t.descent.State() {
+		var data []byte
+		if i < len(t.best) {
+			data = t.best[i]
+		} else {
+			data = driver.NewBytes(array.Len() * t.dtype.Size())
+		}
+		if err := array.From(0).Memory.Write(0, data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// model returns the best parameters in the data's own units.
+func (t *trainer) model(data *Data) (nets.Fitted, error) {
+	f := nets.Fitted{Net: t.net, InputNames: data.InputNames, OutputNames: data.TargetNames}
+	f.Net.Float64 = f.Net.Float64 || t.units.needsFloat64()
+	for _, stored := range t.best {
+		f.Values = append(f.Values, driver.Decode(t.dtype, stored))
+	}
+	f, err := f.Unscaled(t.units.input, t.units.output)
+	for _, values := range f.Values {
+		for i := 0; i < len(values) && !f.Net.Float64; i++ {
+			values[i] = ir.Float32.Round(values[i])
+		}
+	}
+	return f, err
+}
