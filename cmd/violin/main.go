@@ -33,6 +33,8 @@ func commands() []*cobra.Command {
 		tellCommand(),
 		exportCommand(),
 		rlCommand(),
+		trainCommand(),
+		evalCommand(),
 		benchCommand(),
 
 		devicesCommand(),

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/violin/violin/nets"
+	"github.com/violin/violin/nets/train"
+)
+
+type evalFlags struct {
+	commonFlags
+	columns    train.ReadSettings
+	activation nets.Activation
+}
+
+type evalReport struct {
+	Rows    int           `json:"rows"`
+	Scores  []scoreReport `json:"scores"`
+	Device  string        `json:"device"`
+	Seconds float64       `json:"seconds"`
+}
+
+type scoreReport struct {
+	Label  train.Label `json:"label"`
+	Target string      `json:"target"`
+	RMSE   number      `json:"rmse"`
+	R2     number      `json:"r2"`
+}
+
+func scoreReports(scores []train.Score, targets []string) []scoreReport {
+	reports := []scoreReport{}
+	for _, s := range scores {
+		target := fmt.Sprint(s.Target + 1)
+		if s.Target < len(targets) {
+			target = targets[s.Target]
+		}
+		reports = append(reports, scoreReport{s.Label, target, number(s.RMSE), number(s.R2)})
+	}
+	return reports
+}
+
+func scoreRows(indent string, scores []scoreReport) (rows [][]string) {
+	several := false
+	for _, s := range scores {
+		several = several || s.Target != scores[0].Target
+	}
+	for _, s := range scores {
+		name := indent + string(s.Label)
+		if several {
+			name += " of " + s.Target
+		}
+		rows = append(rows, []string{name, fmt.Sprintf("RMSE %.4g, R^2 %.6g", s.RMSE, s.R2)})
+	}
+	return rows
+}
+
+func evalCommand() *cobra.Command {
+	var f evalFlags
+	cmd := &cobra.Command{
+		Use: "eval MODEL DATA --out FILE", Short: "Give a net's values and derivatives",
+		Long: `Write a model's value and gradient at each row of a CSV table or a .npz file, and
+its slope and curvature where the data has the directions u and v. Columns are matched
+by name. Labels in the data are compared with the model's.`,
+		Example: `  violin eval diabetes.safetensors examples/diabetes/diabetes.csv --out predictions.csv
+  violin eval from-pytorch.safetensors points.npz --activation tanh --out predictions.npz`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return badInput(errors.New("eval takes a model file and a data file"))
+			}
+			return f.run(cmd.Context(), newConsole(cmd), args[0], args[1])
+		},
+	}
+	f.add(cmd, "the `file` to write, .csv or .npz; without it only the scores are printed")
+	_ = cmd.Flags().MarkHidden("seed") // nothing here is random; this fails only for an unknown flag
+	addColumnFlags(cmd, &f.columns)
+	cmd.Flags().StringVar((*string)(&f.activation), "activation", "", fmt.Sprint("for a model that does not name its own, one of ", nets.Activations()))
+	return cmd
+}
+
+func (f *evalFlags) run(ctx context.Context, c *console, modelPath, dataPath string) error {
+	began := time.Now()
+	collectEagerly()
+	model, err := nets.Load(modelPath, f.activation)
+	if err != nil {
+		return badInput(err)
+	}
+	f.columns.Model, f.columns.Notice = &model, c.notice
+	data, err := train.Read(dataPath, f.columns)
+	if err == nil && f.out != "" {
+		err = prepareOutput(f.out, modelPath, dataPath)
+	} else if err == nil && data.Value == nil && data.Gradient == nil && data.Slope == nil && data.Curvature == nil {
+		err = errors.New("the data has no labels to compare with, so give --out for the predictions")
+	}
+	if err != nil {
+		return badInput(err)
+	}
+	backend, err := c.openDevice(f.device, stepWork(model.Net.Hidden, data, 256))
+	if err != nil {
+		return err
+	}
+	predictions, err := train.Evaluate(ctx, model, data, backend)
+	if err == nil && f.out != "" {
+		err = writePredictions(predictions, f.out, dataPath)
+	}
+	if err != nil {
+		return markInput(err)
+	}
+	report := evalReport{data.Inputs.Shape()[0], scoreReports(predictions.Scores, data.TargetNames), backend.Name(), time.Since(began).Seconds()}
+	if f.json {
+		return printJSON(c, report)
+	}
+	return c.table(append([][]string{{"rows", fmt.Sprint(report.Rows)}}, scoreRows("", report.Scores)...)...)
+}
+
+// writePredictions takes the format from the file's name, or else from the data's.
+func writePredictions(p *train.Predictions, path, dataPath string) error {
+	extension := strings.ToLower(filepath.Ext(path))
+	if extension == ".npz" || extension != ".csv" && strings.EqualFold(filepath.Ext(dataPath), ".npz") {
+		return p.WriteNPZ(path)
+	}
+	return p.WriteCSV(path)
+}

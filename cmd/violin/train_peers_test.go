@@ -1,0 +1,111 @@
+//go:build peers
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"testing"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/violin/violin/internal/gorgon"
+	"github.com/violin/violin/internal/peers"
+	"github.com/violin/violin/nets"
+	"github.com/violin/violin/nets/train"
+)
+
+const trainPeers = "testdata/train_peers.py"
+
+func TestPeerDiabetes(t *testing.T) {
+	folder := t.TempDir()
+	rivals := peers.Run[map[string][]float64](t, trainPeers, 0, "diabetes", folder)
+	own := make([]float64, len(rivals["ridge"]))
+	for i := range own {
+		at := func(name string) string { return filepath.Join(folder, fmt.Sprintf(name, i)) }
+		decode[trainReport](t, invoke(t, "train --json --out", at("model%d"), at("train%d.npz")), 0)
+		own[i] = float64(decode[evalReport](t, invoke(t, "eval --json", at("model%d"), at("test%d.npz")), 0).Scores[0].R2)
+	}
+	for name, scores := range rivals {
+		ours, theirs := stat.Mean(own, nil), stat.Mean(scores, nil)
+		if t.Logf("R^2 %.4f against %.4f for %s", ours, theirs, name); !(ours >= theirs-0.02) {
+			t.Errorf("%s is better by more than 0.02", name)
+		}
+	}
+}
+
+func TestPeerPyTorchBothWays(t *testing.T) {
+	folder := t.TempDir()
+	at := func(name string) string { return filepath.Join(folder, name) }
+	models := peers.Run[map[string]string](t, trainPeers, nets.Activations(), "torch_models", folder)
+	for name, flags := range map[string]string{
+		"ours": "--float64", "ours-deep": "--float64 --width 9,7 --activation gelu", "ours-concave": "--float64 --concave --no-bias", "float32-ours": "",
+	} {
+		decode[trainReport](t, invoke(t, "train --json --epochs 30 "+flags+" --out", at(name+".safetensors"), at("labelled.npz")), 0)
+		models[name] = ""
+	}
+	for name, activation := range models {
+		decode[evalReport](t, invoke(t, "eval --json --activation="+activation, at(name+".safetensors"), at("points.npz"), "--out", at(name+".npz")), 0)
+	}
+	worst, errs := 0.0, peers.Run[map[string]float64](t, trainPeers, models, "torch_errors", folder)
+	for name, e := range errs {
+		limit, single := map[string]float64{"float32": 1e-6, "float16": 1e-6, "bfloat16": 1e-6, "float32-ours": 1e-4}[name]
+		if !single {
+			limit, worst = 1e-10, max(worst, e)
+		}
+		if e > limit {
+			t.Errorf("%s differs from torch.func by %g", name, e)
+		}
+	}
+	if t.Logf("the largest error in float64 is %.2g", worst); len(errs) != len(models) {
+		t.Errorf("PyTorch checked %d of %d models", len(errs), len(models))
+	}
+}
+
+func TestPeerNumPyArchives(t *testing.T) {
+	folder := t.TempDir()
+	var want [3][]float64
+	for i, name := range peers.Run[[]string](t, trainPeers, 0, "archives", folder) {
+		d, err := train.Read(filepath.Join(folder, name), train.ReadSettings{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got [3][]float64
+		got[0], _ = gorgon.FloatsOf(d.Inputs)
+		got[1], _ = gorgon.FloatsOf(d.Value)
+		if got[2], _ = gorgon.FloatsOf(d.Gradient); i == 0 {
+			want = got
+		}
+		if len(got[2]) != 30*2*4 || got[1][3] != float64(int(got[0][5])/2) || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s reads differently", name)
+		}
+	}
+}
+
+// BenchmarkTrainAgainstJAX times whole commands of 3 epochs at dim 256, width 4,096 and 100,000 rows.
+func BenchmarkTrainAgainstJAX(b *testing.B) {
+	for _, labels := range []string{"values", "gradients"} {
+		b.Run(labels, func(b *testing.B) {
+			data := writeLargeData(b, 100000, 256, labels == "gradients")
+			for b.Loop() {
+				out := filepath.Join(b.TempDir(), "model")
+				ours, peak := timeTraining(b, data, "--width", "4096", "--batch", "256", "--epochs", "3")
+				began := time.Now()
+				printed, err := exec.Command(peers.Python(b), "testdata/train_jax.py", data, out, "4096", "256", "3").Output()
+				theirs := time.Since(began)
+				var jax trainReport
+				if err != nil || json.Unmarshal(printed, &jax) != nil {
+					b.Fatalf("JAX failed: %v", err)
+				}
+				b.ReportMetric(ours.Seconds(), "violin-s")
+				b.ReportMetric(theirs.Seconds(), "jax-s")
+				b.ReportMetric(jax.Seconds, "jax-after-imports-s")
+				b.ReportMetric(peak/1e6, "violin-MB")
+			}
+		})
+	}
+}
