@@ -96,7 +96,7 @@ func TestRefusalsNameThePlaceAndTheCause(t *testing.T) {
 		"x,y,z\n1,2,3\n4,5":           "line 3: it has 2 fields, but the header has 3",
 		"x,y\n1,2\n3,4\n1,5,2\n":      "line 4: it has 3 fields",
 		"x,x\n1,2\n":                  "this name twice",
-		"id,,\n1,2,3\n":               "no column but an index",
+		",id\n1,2\n":                  "no column but an index",
 		"x;y\n1,234;5\n":              `line 2, column "x": "1,234" could have decimals or thousands`,
 		"x,y\n1,2\n3,\"4\n5,6\n7,8\n": "line 3: a quotation mark is never closed",
 	} {
