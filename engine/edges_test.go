@@ -26,7 +26,7 @@ func derivatives(op unary, dtype tensor.Dtype, b *engine.Backend, x float64) (al
 func TestDerivativesHoldAtTheEdges(t *testing.T) {
 	tail := math.Exp(-37.43)
 	relu := func(x *G.Node) (*G.Node, error) { return ops.LeakyReLU(x, 0.25) }
-	tie := func(x *G.Node) (*G.Node, error) { return G.MaxBetween(x, must(G.Mul(x, must(G.Cos(x))))) }
+	tie := func(x *G.Node) (*G.Node, error) { return G.MaxBetween(x, must(G.Square(x))) }
 	onEveryBackend(t, func(t *testing.T, b *engine.Backend) {
 		for _, dtype := range []tensor.Dtype{tensor.Float32, tensor.Float64} {
 			for i, c := range []struct {
@@ -37,7 +37,7 @@ func TestDerivativesHoldAtTheEdges(t *testing.T) {
 				{G.Softplus, 1, 0, 0.5}, {G.Softplus, 2, 0, 0.25}, {G.Softplus, 2, 37.43, tail}, {G.Softplus, 0, -37.43, tail},
 				{G.Sigmoid, 1, 37.43, tail}, {G.Sigmoid, 1, -37.43, tail}, {G.Sigmoid, 2, 37.43, -tail}, {G.Tanh, 1, 37.43 / 2, 4 * tail},
 				{G.Expm1, 0, 1e-20, 1e-20}, {G.Log1p, 0, 1e-20, 1e-20}, {G.Square, 2, 0, 2}, {G.Cube, 3, 0, 6},
-				{G.Abs, 1, 0, 0}, {G.Rectify, 1, 0, 1}, {relu, 1, 0, 0.25}, {tie, 1, 0, 1},
+				{G.Abs, 1, 0, 0}, {G.Rectify, 1, 0, 1}, {relu, 1, 0, 0.25}, {tie, 1, 0, 0.5},
 			} {
 				if got := derivatives(c.op, dtype, b, c.x)[c.order]; !(math.Abs(got-c.want) <= 1e-5*math.Abs(c.want)) {
 					t.Errorf("case %d in %v: derivative %d at %v is %v, want %v", i, dtype, c.order, c.x, got, c.want)
@@ -60,6 +60,13 @@ func TestLogSumExpSurvivesLargeInputs(t *testing.T) {
 		x := []float64{1000, 1000, -1000}
 		expect(t, "the value", run(f, b, x)[0], []float64{1000 + math.Ln2})
 		expect(t, "the Hessian", run(must(f.Hessian(0)), b, x)[0], []float64{0.25, -0.25, 0, -0.25, 0.25, 0, 0, 0, 0})
+	})
+}
+
+func TestTiesShareTheGradientOfAMaximum(t *testing.T) {
+	f := must(function(func(x G.Nodes) *G.Node { return must(G.Max(x[0])) }, shape{3}).Grad())
+	onEveryBackend(t, func(t *testing.T, b *engine.Backend) {
+		expect(t, "the gradient", run(f, b, []float64{2, 1, 2})[0], []float64{0.5, 0, 0.5})
 	})
 }
 

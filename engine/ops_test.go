@@ -60,7 +60,9 @@ func opCases() map[string]opCase {
 
 		"matrix product": two(G.Mul, m, shape{4, 2}), "matrix vector": two(G.Mul, m, shape{4}), "vector matrix": two(G.Mul, shape{3}, m),
 		"dot": two(G.Mul, shape{4}, shape{4}), "outer": two(G.OuterProd, shape{3}, shape{4}),
-		"batched": two(func(x, y *G.Node) (*G.Node, error) { return G.BatchedMatMul(x, y) }, shape{2, 3, 4}, shape{2, 4, 5}),
+		"tensordot": two(func(x, y *G.Node) (*G.Node, error) { return G.Tensordot([]int{1}, []int{0}, x, y) }, m, shape{4, 2}),
+		"less":      two(func(x, y *G.Node) (*G.Node, error) { return G.Lt(x, y, true) }, m, m),
+		"batched":   two(func(x, y *G.Node) (*G.Node, error) { return G.BatchedMatMul(x, y) }, shape{2, 3, 4}, shape{2, 4, 5}),
 
 		"sum": along(G.Sum), "sum 1": along(G.Sum, 1), "sum 0 2": along(G.Sum, 0, 2), "mean": along(G.Mean), "mean 2": along(G.Mean, 2),
 		"mean 0 1": along(G.Mean, 0, 1), "largest": along(G.Max), "largest 1": along(G.Max, 1), "transpose": along(G.Transpose, 2, 0, 1),

@@ -15,8 +15,8 @@ import (
 
 // Gorgonia v0.9.18 alone gets each case in this file wrong.
 
-func counting(n int) []float64 {
-	values := make([]float64, n)
+func counting() []float64 {
+	values := make([]float64, 300)
 	for i := range values {
 		values[i] = float64(i)
 	}
@@ -59,20 +59,20 @@ func TestInputsThatWouldMergeAreRefused(t *testing.T) {
 
 func TestSafeConstructorsKeepNodesApart(t *testing.T) {
 	onEveryBackend(t, func(t *testing.T, b *engine.Backend) {
-		other := counting(300)
+		other := counting()
 		other[150]++
 		constants := function(func(x G.Nodes) *G.Node {
 			constant := func(values []float64) *G.Node {
 				return must(ops.Const(x[0].Graph(), tensor.New(tensor.WithBacking(values))))
 			}
-			return must(G.Mul(must(G.Sub(constant(other), constant(counting(300)))), x[0]))
+			return must(G.Mul(must(G.Sub(constant(other), constant(counting()))), x[0]))
 		}, shape{300})
-		expect(t, "constants that differ in the middle", run(constants, b, counting(300))[0], []float64{150})
+		expect(t, "constants that differ in the middle", run(constants, b, counting())[0], []float64{150})
 
 		slices := function(func(x G.Nodes) *G.Node {
 			return must(G.Sub(must(ops.Slice(x[0], 0, 256, 258, 1)), must(ops.Slice(x[0], 0, 0, 2, 1))))
 		}, shape{300})
-		expect(t, "slices 256 apart", run(slices, b, counting(300))[0], []float64{256, 256})
+		expect(t, "slices 256 apart", run(slices, b, counting())[0], []float64{256, 256})
 	})
 	g := G.NewGraph()
 	narrow, wide := must(ops.Const(g, tensor.New(tensor.FromScalar(float32(0.5))))), must(ops.Const(g, tensor.New(tensor.FromScalar(0.5))))

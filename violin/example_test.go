@@ -16,7 +16,7 @@ import (
 
 func ExampleMaximize() {
 	simulate := func(_ context.Context, a []float64) (float64, error) {
-		return 3 - math.Pow(a[17]-0.5, 2) - math.Pow(a[400]+a[17], 2), nil
+		return 5 - math.Cosh(a[17]-0.5) - math.Cosh(a[400]+a[17]), nil
 	}
 	result, err := violin.Maximize(context.Background(), simulate, violin.Settings{Dim: 1000, Budget: 100})
 	fmt.Printf("%.3f at %.2f and %.2f, %v\n", result.BestReward, result.BestAction[17], result.BestAction[400], err)
@@ -54,7 +54,8 @@ func Example_customModel() {
 		log.Fatal(err)
 	}
 	result, err := violin.Maximize(context.Background(), func(_ context.Context, a []float64) (float64, error) {
-		return -math.Pow(a[0]-0.3, 2) - math.Pow(a[1]+0.5, 2) - math.Pow(a[2]-0.8, 2), nil
+		x, y, z := a[0]-0.3, a[1]+0.5, a[2]-0.8
+		return -x*x - y*y - z*z, nil
 	}, violin.Settings{
 		Dim: 3, Budget: 100,
 		Learner: func(seed uint64) (learn.Learner, error) { return learn.NewOnline(class, learn.Settings{Seed: seed}) },

@@ -16,11 +16,11 @@ func (b *Builder) JVP(f *Func, args, tangents []*Node) (outputs, slopes []*Node)
 	loops := map[*Node]loopResults{}
 	b.Walk(f.nodes, func(n *Node) {
 		in, dIn := values.Of(n.In), dots.Of(n.In)
-		switch {
-		case n.Op == Loop:
+		switch n.Op {
+		case Loop:
 			results, dResults := b.jvpLoop(n.Scan, in, dIn)
 			loops[n] = loopResults{results, dResults}
-		case n.Op == Result:
+		case Result:
 			values[n.ID], dots[n.ID] = loops[n.In[0]].values[n.Index], loops[n.In[0]].dots[n.Index]
 		default:
 			values[n.ID] = b.Like(n, in...)
