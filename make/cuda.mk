@@ -1,14 +1,18 @@
 # The CUDA back end. docs/gpu.md describes these targets.
 
 # The folder that holds CUDA 12's cuda.h. Unless it is given, the header comes from conda-forge.
-CUDA_INCLUDE ?= $$(scripts/conda-env cuda-header --no-deps cuda-cudart-dev_linux-64=12.9.79)/targets/x86_64-linux/include
+ifdef CUDA_INCLUDE
+CUDA_HEADERS = $$(realpath -m "$(CUDA_INCLUDE)")
+else
+CUDA_HEADERS = $$(scripts/conda-env cuda-header --no-deps cuda-cudart-dev_linux-64=12.9.79)/targets/x86_64-linux/include
+endif
 CUDA_TOOLS = $$(scripts/conda-env cuda-tools cuda-version=12.9 cuda-nvcc-tools=12.9.86 cuda-nvcc-dev_linux-64=12.9.86 cuda-cudart-dev_linux-64=12.9.79)/bin
 CUDA_DRIVER = $$(scripts/conda-env cuda-driver --no-deps cuda-compat-impl=575)
 # cu uses deprecated functions. Its own -I flags must not come first, since they may lead to CUDA 13.
-CUDA_ENV = CGO_ENABLED=1 CGO_CPPFLAGS="-I$(CUDA_INCLUDE) -Wno-deprecated-declarations"
+CUDA_ENV = CGO_ENABLED=1 CGO_CPPFLAGS="'-I$(CUDA_HEADERS)' -Wno-deprecated-declarations"
 CUDA_KERNELS = cuda/internal/kernels
 STANDIN = $(CURDIR)/bin/standin
-STANDIN_TEST = $(CUDA_ENV) CUDA_INCLUDE="$(CUDA_INCLUDE)" LD_LIBRARY_PATH="$(STANDIN)" go test -timeout 30m -count 1 -tags cudadrv,standin
+STANDIN_TEST = $(CUDA_ENV) CUDA_HEADERS="$(CUDA_HEADERS)" LD_LIBRARY_PATH="$(STANDIN)" go test -timeout 30m -count 1 -tags cudadrv,standin
 
 .PHONY: cuda cuda-header cuda-generate cuda-check-generated cuda-lint standin test-cuda gpu-check
 
@@ -16,7 +20,7 @@ cuda: cuda-header
 	$(CUDA_ENV) go build -tags cudadrv -o bin/ ./cmd/violin
 
 cuda-header:
-	@grep -qs 'define CUDA_VERSION 12' "$(CUDA_INCLUDE)/cuda.h" || { \
+	@grep -qs 'define CUDA_VERSION 12' "$(CUDA_HEADERS)/cuda.h" || { \
 		echo "CUDA 12's cuda.h was not found. Install micromamba, or name its folder: make cuda CUDA_INCLUDE=/usr/local/cuda-12/include" >&2; exit 1; }
 
 # nvcc stamps its own PTX version, which only the newest drivers accept. The code
@@ -35,7 +39,7 @@ cuda-lint: cuda-header
 	$(CUDA_ENV) $(LINT) run --build-tags cudadrv,standin ./cuda/... ./cmd/violin
 
 standin: cuda-header
-	$(MAKE) -C cuda/internal/standin/src OUT="$(STANDIN)" CUDA_INCLUDE="$(CUDA_INCLUDE)"
+	$(MAKE) -C cuda/internal/standin/src OUT="$(STANDIN)" CUDA_HEADERS="$(CUDA_HEADERS)"
 
 test-cuda: cuda-check-generated standin
 	$(STANDIN_TEST) ./cuda/...

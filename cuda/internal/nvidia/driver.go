@@ -4,7 +4,7 @@
 // are loaded at run time, so a binary needs neither to start.
 package nvidia
 
-// #cgo LDFLAGS: -Wl,--as-needed -L${SRCDIR}/link -ldl
+// #cgo LDFLAGS: -Wl,--as-needed -L${SRCDIR} -ldl
 // #include "shim.h"
 import "C"
 

@@ -1,8 +1,8 @@
-# make OUT=folder CUDA_INCLUDE=folder builds the stand-in driver. KERNELS may name a changed copy of the kernels.
+# make OUT=folder CUDA_HEADERS=folder builds the stand-in driver. KERNELS may name a changed copy of the kernels.
 KERNELS = ../../kernels/src
 OPTIMIZE = -O2
 # Hardened jumps refuse to change stacks.
-FLAGS = -std=c++17 -fPIC -fvisibility=hidden -fno-strict-aliasing -U_FORTIFY_SOURCE -fcf-protection=none -Wall -Wextra -Werror -isystem $(CUDA_INCLUDE)
+FLAGS = -std=c++17 -fPIC -fvisibility=hidden -fno-strict-aliasing -U_FORTIFY_SOURCE -fcf-protection=none -Wall -Wextra -Werror -isystem "$(CUDA_HEADERS)"
 OBJECTS = $(addprefix $(OUT)/,driver.o cublas.o simulate.o)
 
 $(OUT)/libcuda.so.1: $(OBJECTS) kernels.cc $(wildcard $(KERNELS)/*)
