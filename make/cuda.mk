@@ -14,7 +14,7 @@ CUDA_KERNELS = cuda/internal/kernels
 STANDIN = $(CURDIR)/bin/standin
 STANDIN_TEST = $(CUDA_ENV) CUDA_HEADERS="$(CUDA_HEADERS)" LD_LIBRARY_PATH="$(STANDIN)" go test -timeout 30m -count 1 -tags cudadrv,standin
 
-.PHONY: cuda cuda-header cuda-generate cuda-check-generated cuda-lint standin test-cuda gpu-check
+.PHONY: cuda cuda-header cuda-generate cuda-check-generated cuda-lint standin test-cuda gpu-check test-gpu-peers
 
 cuda: cuda-header
 	$(CUDA_ENV) go build -tags cudadrv -o bin/ ./cmd/violin
@@ -54,3 +54,7 @@ gpu-check: cuda-header
 	cp cuda/check/run cuda/check/peers.py bench/peers/step.py bin/gpu-check/
 	test $$(cat bin/gpu-check/* | wc -c) -lt 60000000
 	@echo "Copy bin/gpu-check to a machine with a GPU, and there start gpu-check/run"
+
+# Keeps the peers' script in step with the one that it imports.
+test-gpu-peers: gpu-check
+	for peer in jax torch; do PEER_DEVICE=cpu $(PYTHON) bin/gpu-check/peers.py $$peer 5,4,3 || exit; done

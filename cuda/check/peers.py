@@ -3,9 +3,10 @@
     peers.py jax|torch DIM,WIDTH,BATCH ...
 
 Prints "seconds SHAPE NAME VALUE" for each way to run it, and goes on past one that
-fails. PEER_DEVICE=cpu rehearses this without a GPU.
+fails. PEER_DEVICE=cpu rehearses all but the CUDA graphs.
 """
 
+import functools
 import gc
 import importlib.util
 import os
@@ -61,18 +62,20 @@ def torch_peers(step):
         graph = capture(peer) if graphed else None
 
         def run(n):
-            for _ in range(n):
-                graph.replay() if graphed else peer.run(1)
+            if graphed:
+                for _ in range(n):
+                    graph.replay()
+            else:
+                peer.run(n)
             if DEVICE == "cuda":
                 torch.cuda.synchronize()
 
         return run
 
     return {
-        "torch-eager": lambda data: prepare(data, compiled=False, graphed=False),
-        "torch-graphed": lambda data: prepare(data, compiled=False, graphed=True),
-        "torch-compiled": lambda data: prepare(data, compiled=True, graphed=False),
-        "torch-compiled-graphed": lambda data: prepare(data, compiled=True, graphed=True),
+        name + "-graphed" * graphed: functools.partial(prepare, compiled=compiled, graphed=graphed)
+        for name, compiled in [("torch-eager", False), ("torch-compiled", True)]
+        for graphed in ([False, True] if DEVICE == "cuda" else [False])
     }
 
 
