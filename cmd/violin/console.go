@@ -110,7 +110,7 @@ type commonFlags struct {
 func (f *commonFlags) add(cmd *cobra.Command, outUsage string) {
 	flags := cmd.Flags()
 	flags.Uint64Var(&f.seed, "seed", 0, "the same seed gives the same run")
-	flags.StringVar(&f.device, "device", "auto", "where to train: auto, cpu, cuda or cuda:N")
+	flags.StringVar(&f.device, "device", "auto", "where to train: auto, cpu, cuda or cuda:N; cuda+tf32 allows TF32")
 	flags.StringVar(&f.out, "out", "", outUsage)
 	flags.BoolVar(&f.json, "json", false, "print the result as one JSON object")
 }
