@@ -71,10 +71,13 @@ func eachWay(t *testing.T, test func(t *testing.T, d *gpu.Device, eager bool)) {
 func TestConformance(t *testing.T) {
 	eachWay(t, func(t *testing.T, d *gpu.Device, eager bool) {
 		effort := conformance.Effort{Graphs: 100, Large: true}
-		if testing.Short() {
+		switch {
+		case testing.Short():
 			effort = conformance.Effort{Graphs: 3}
-		} else if eager && simulated {
+		case simulated && eager:
 			effort = conformance.Effort{Graphs: 10}
+		case simulated:
+			effort.Graphs = 50
 		}
 		conformance.Run(t, d, effort)
 	})

@@ -5,6 +5,8 @@ package main
 import (
 	"bytes"
 	"debug/elf"
+	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,6 +24,42 @@ func TestAWholeRunOnTheDevice(t *testing.T) {
 	r := decode[runReport](t, invoke(t, "run sparse-net --dim 100 --device cuda --json"), 0)
 	if t.Logf("%v of the gain in %d queries", r.ShareOfGain, r.Queries); r.Device != "cuda:0" || !(r.ShareOfGain >= 0.99) {
 		t.Errorf("it ran on %s", r.Device)
+	}
+}
+
+func TestOtherCommandsGetTheCPUsResultsOnTheDevice(t *testing.T) {
+	folder, table := t.TempDir(), "x,z,y\n"
+	for i := range 60 {
+		x, z := math.Sin(float64(i)), math.Cos(float64(3*i))
+		table += fmt.Sprintf("%v,%v,%v\n", x, z, x*z)
+	}
+	t.Chdir(folder)
+	if err := os.WriteFile("data.csv", []byte(table), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	type report struct {
+		Device     string
+		MeanReturn float64 `json:"mean_return"`
+		Scores     []struct{ RMSE float64 }
+	}
+	for _, line := range []string{
+		"rl lqr --episodes 2 --eval-episodes 5 --ensemble 1 --lookahead 2 --width 4",
+		"train data.csv --width 5 --epochs 5 --out DEVICE.safetensors",
+		"eval cpu.safetensors data.csv --out DEVICE.csv",
+	} {
+		var results []float64
+		for _, device := range []string{"cpu", "cuda:0"} {
+			r := decode[report](t, invoke(t, strings.ReplaceAll(line, "DEVICE", device), "--json", "--device", device), 0)
+			if results = append(results, r.MeanReturn); r.Scores != nil {
+				results[len(results)-1] = r.Scores[0].RMSE
+			}
+			if r.Device != device {
+				t.Errorf("%s ran on %s, not %s", line, r.Device, device)
+			}
+		}
+		if !(math.Abs(results[1]/results[0]-1) < 1e-3) {
+			t.Errorf("%s gave %v on the CPU and %v on the device", line, results[0], results[1])
+		}
 	}
 }
 
