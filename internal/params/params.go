@@ -47,7 +47,7 @@ func Read(path string) (Set, error) {
 		}
 		for i, name := range r.Names {
 			// A misspelt bound must not pass as no bound.
-			if !slices.Contains(columns, i) && !slices.Contains([]string{"note", "notes", "comment", "unit", "description"}, table.Key(name)) {
+			if !slices.Contains(columns, i) && !slices.Contains([]string{"note", "comment", "remark", "unit", "description"}, strings.TrimSuffix(table.Key(name), "s")) {
 				return r.Fail(name, errors.New("the columns are name, low, high, start, scale and note, once each"))
 			}
 		}
@@ -75,8 +75,10 @@ func (s *Set) add(r *table.Reader, columns []int) error {
 	switch key := table.Key(name); {
 	case key == "":
 		return r.Fail("name", errors.New("it is empty"))
-	case slices.Contains(HistoryColumns, key):
-		return r.Fail("name", fmt.Errorf("%q is a column of the history; choose another name", name))
+	case slices.Contains(HistoryColumns, key) || key == "action":
+		return r.Fail("name", fmt.Errorf("%q is reserved; choose another name", name))
+	case key == "total":
+		return r.Fail("name", errors.New("this looks like a row of totals; remove it, or choose another name"))
 	case slices.ContainsFunc(s.Names, func(other string) bool { return strings.EqualFold(Variable(other), Variable(name)) }):
 		return r.Fail("name", fmt.Errorf("%q is the same as an earlier name, but for case or punctuation", name))
 	}

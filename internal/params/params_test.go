@@ -22,7 +22,7 @@ func TestParameterFiles(t *testing.T) {
 	const want = "{[rate depth] [0.0001 -Inf] [0.5 8] [NaN 2.5] [true false]}"
 	for _, text := range []string{
 		"name,low,high,start,scale\nrate,1e-4,0.5,,log\ndepth,,8,2.5,\n",
-		"\ufeffParameter; Min; Max; Initial; Scale; Note\r\nrate;0,0001;0,5;;LOG;per step\r\n\r\ndepth;-inf;8;2,5;linear;\r\n",
+		"\ufeffParameter; Min; Max; Initial; Scale; Remarks\r\nrate;0,0001;0,5;;LOG;per step\r\n\r\ndepth;-inf;8;2,5;linear;\r\n",
 	} {
 		if got, err := params.Read(file(t, text)); err != nil || fmt.Sprint(got) != want {
 			t.Errorf("%q gave %v, %v", text, got, err)
@@ -31,6 +31,7 @@ func TestParameterFiles(t *testing.T) {
 	for text, word := range map[string]string{
 		"name,lo,high\nx,0,1\n": `"lo"`, "name,low,high\nx,2,1\n": "line 2", "name,low\nx,0\nX,1\n": "earlier name", "name,low,scale\nx,0,log\n": "positive",
 		"name,low,start\nx,1,0\n": "outside", "name,low\nx,1\ny,one\n": "not a number", "name,low\nreward,1\n": "another name", "low,high\n0,1\n": "column name",
+		"name,low\nx,1\nTotal,1\n": "totals",
 	} {
 		if _, err := params.Read(file(t, text)); err == nil || !strings.Contains(err.Error(), word) {
 			t.Errorf("%q gave %v, want an error with %q", text, err, word)
