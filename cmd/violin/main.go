@@ -36,6 +36,7 @@ func commands() []*cobra.Command {
 		trainCommand(),
 		evalCommand(),
 		benchCommand(),
+		sweepCommand(),
 
 		devicesCommand(),
 		versionCommand(),

@@ -1,0 +1,213 @@
+package sweep
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	jobFile = "slurm.json"
+	// maxTasks fits Slurm's default MaxArraySize. Beyond it, a task does several runs.
+	maxTasks = 1000
+	// script is the same for every job. The users' arguments are in jobFile, and meet no shell.
+	script = "#!/bin/sh\nexec \"$@\"\n"
+	// fileDelay is how long a shared file system may take to show a result.
+	fileDelay = time.Minute
+	// pollFailures is the number of times in a row that the controller may fail to answer.
+	pollFailures = 8
+)
+
+// Job is a job array. Task i does the runs i, i + Tasks and so on.
+type Job struct {
+	Version int `json:"version"`
+	// Name is unique, and is stored before the job exists, so that no job is ever lost track of.
+	Name  string `json:"name"`
+	ID    string `json:"id"`
+	Tasks int    `json:"tasks"`
+	Runs  []Run  `json:"runs"`
+}
+
+// FindSlurm returns an error unless Slurm's commands are here.
+func FindSlurm() error {
+	for _, name := range []string{"sbatch", "squeue", "scancel"} {
+		if _, err := exec.LookPath(name); err != nil {
+			return fmt.Errorf("it needs Slurm, but %s is not on the PATH", name)
+		}
+	}
+	return nil
+}
+
+func slurm(ctx context.Context, name string, args ...string) (string, error) {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, name, args...)
+	// Users' defaults for these two commands could hide the job from them.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SQUEUE_") || strings.HasPrefix(v, "SCANCEL_") })
+	cmd.Stderr = &stderr
+	printed, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s failed (%w): %s", name, err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return string(printed), nil
+}
+
+// Submit makes one job array of the runs. worker is the command that calls Work for the
+// folder, options go to sbatch, and atOnce, unless it is 0, limits the tasks that run together.
+func Submit(ctx context.Context, folder string, runs []Run, worker, options []string, atOnce int) (*Job, error) {
+	j := &Job{Version: version, Name: "violin-" + strings.ToLower(rand.Text()[:10]), Tasks: min(len(runs), maxTasks), Runs: runs}
+	logs := filepath.Join(folder, "slurm")
+	err := os.MkdirAll(logs, 0o777)
+	for i := 0; err == nil && i < len(runs); i++ {
+		err = runs[i].prepare()
+	}
+	if err == nil {
+		err = errors.Join(writeText(filepath.Join(logs, "task.sh"), script), writeJSON(filepath.Join(folder, jobFile), j))
+	}
+	if err != nil {
+		return nil, err
+	}
+	array := fmt.Sprint("--array=0-", j.Tasks-1)
+	if atOnce > 0 {
+		array += fmt.Sprint("%", atOnce)
+	}
+	output := "--output=" + filepath.Join(strings.ReplaceAll(logs, "%", "%%"), "%A_%a.log")
+	args := slices.Concat([]string{output}, options, []string{"--parsable", array, "--job-name=" + j.Name, filepath.Join(logs, "task.sh")}, worker)
+	printed, err := slurm(ctx, "sbatch", args...)
+	if err != nil {
+		return nil, err
+	}
+	j.ID, _, _ = strings.Cut(strings.TrimSpace(printed), ";")
+	return j, writeJSON(filepath.Join(folder, jobFile), j)
+}
+
+// Work does this task's share of the folder's job.
+func Work(ctx context.Context, program, folder string) error {
+	j, err := readJSON[Job](filepath.Join(folder, jobFile))
+	if err != nil {
+		return err
+	}
+	task, err := strconv.Atoi(os.Getenv("SLURM_ARRAY_TASK_ID"))
+	if err != nil || task < 0 || task >= j.Tasks {
+		return errors.New("this is not a task of the sweep's job array")
+	}
+	for i := task; i < len(j.Runs) && ctx.Err() == nil; i += j.Tasks {
+		if r := j.Runs[i]; !r.Finished() {
+			if err = errors.Join(err, r.execute(ctx, program)); !r.Finished() {
+				err = errors.Join(err, fmt.Errorf("%s: %s", r.Name(), r.Failure()))
+			}
+		}
+	}
+	return errors.Join(err, ctx.Err())
+}
+
+// Queued returns the folder's job if some of it is still waiting or running, and otherwise nil.
+func Queued(ctx context.Context, folder string) (*Job, error) {
+	j, err := readJSON[Job](filepath.Join(folder, jobFile))
+	if errors.Is(err, fs.ErrNotExist) || FindSlurm() != nil {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	} else if j.Tasks < 1 || j.Name == "" {
+		return nil, fmt.Errorf("%s is damaged", filepath.Join(folder, jobFile))
+	}
+	if len(Missing(j.Runs)) == 0 {
+		return nil, nil
+	}
+	states, active, err := j.poll(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell whether job %s has ended; if it has, delete %s: %w", j.ID, filepath.Join(folder, jobFile), err)
+	} else if !active {
+		return nil, j.explain(states)
+	}
+	return &j, nil
+}
+
+var endStates = []string{"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE", "PREEMPTED", "REVOKED"}
+
+// poll returns the state of each task that Slurm still remembers.
+func (j *Job) poll(ctx context.Context) (states map[int]string, active bool, err error) {
+	printed, err := slurm(ctx, "squeue", "--noheader", "--all", "--array", "--states=all", "--name="+j.Name, "--format=%K %T")
+	states = map[int]string{}
+	for line := range strings.Lines(printed) {
+		if index, state, found := strings.Cut(strings.TrimSpace(line), " "); found {
+			active = active || !slices.Contains(endStates, state)
+			if task, err := strconv.Atoi(index); err == nil {
+				states[task] = state
+			}
+		}
+	}
+	return states, active, err
+}
+
+// Wait returns when the job has ended, having noted why any run has no result. If the
+// context ends first, it cancels the job.
+func (j *Job) Wait(ctx context.Context, progress func(ended int)) error {
+	began, lastActive, failures, left := time.Now(), time.Now(), 0, j.Runs
+	for {
+		states, active, err := j.poll(ctx)
+		left = slices.DeleteFunc(Missing(left), func(r Run) bool { return r.Failure() != "" })
+		progress(len(j.Runs) - len(left))
+		switch {
+		case ctx.Err() != nil:
+			_, err := slurm(context.WithoutCancel(ctx), "scancel", "--name="+j.Name)
+			return errors.Join(ctx.Err(), err)
+		case err != nil && failures >= pollFailures:
+			return fmt.Errorf("lost sight of job %s, which the same command takes up again: %w", j.ID, err)
+		case err != nil:
+			failures++
+		case active:
+			failures, lastActive = 0, time.Now()
+		case !j.awaitsFiles(states) || time.Since(lastActive) > fileDelay:
+			return j.explain(states)
+		}
+		// Short sweeps end promptly, and long ones spare the controller.
+		select {
+		case <-ctx.Done():
+		case <-time.After(min(time.Second/2+time.Since(began)/20, 30*time.Second) << min(failures, 3)):
+		}
+	}
+}
+
+func (j *Job) awaitsFiles(states map[int]string) bool {
+	for i, r := range j.Runs {
+		if states[i%j.Tasks] == "COMPLETED" && !r.Finished() {
+			return true
+		}
+	}
+	return false
+}
+
+// explain adds Slurm's account to the runs that have no result.
+func (j *Job) explain(states map[int]string) error {
+	for i, r := range j.Runs {
+		state, known := states[i%j.Tasks]
+		if !known {
+			state = "cancelled or lost"
+		}
+		cause := fmt.Sprintf("Slurm task %s_%d ended as %s", j.ID, i%j.Tasks, state)
+		if own := r.Failure(); r.Finished() || strings.HasPrefix(own, "Slurm task ") {
+			continue
+		} else if own != "" {
+			cause += ": " + own
+		}
+		if err := errors.Join(os.MkdirAll(r.Folder, 0o777), writeText(r.path(failureFile), cause+"\n")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Holds reports whether a run is part of the job.
+func (j *Job) Holds(r Run) bool {
+	return slices.ContainsFunc(j.Runs, func(own Run) bool { return own.Folder == r.Folder })
+}
