@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [peers]
+  build-tags: [peers, slurm]
 linters:
   default: standard
   enable: [errorlint, gocyclo, misspell, nolintlint, unconvert, unparam, usetesting, wastedassign]

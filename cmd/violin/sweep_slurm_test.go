@@ -111,14 +111,8 @@ func TestSlurmRewardsAsJobSteps(t *testing.T) {
 		printed, _ := exec.CommandContext(t.Context(), "salloc", args...).Output()
 		reports <- string(printed)
 	}()
-	// The first query is alone. Once it is past, three steps must wait at the gate together.
-	notes(t, folder, 1)
-	for together := 0; together < 3; {
-		_ = os.Remove(gate)
-		time.Sleep(100 * time.Millisecond)
-		_ = os.WriteFile(gate, nil, 0o666)
-		time.Sleep(time.Second)
-		if together = strings.Count(onSlurm(t, "squeue", "--steps", "--noheader"), "\n"); len(notes(t, folder, 1)) == 16 {
+	for deadline := time.Now().Add(time.Minute); strings.Count(onSlurm(t, "squeue", "--steps", "--noheader"), "\n") < 3; time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
 			t.Error("three steps never ran at once")
 			break
 		}

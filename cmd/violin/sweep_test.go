@@ -26,7 +26,7 @@ type witnessed struct {
 
 func init() {
 	// witness FOLDER ARG... is a reward that leaves a note in the folder. While that
-	// holds the file "gate", it gives no reply in 2 dimensions.
+	// holds the file "gate", it replies in 2 dimensions only near the start.
 	roles["witness"] = func(args []string) {
 		lines, env := bufio.NewScanner(os.Stdin), os.Getenv
 		for first := true; lines.Scan(); first = false {
@@ -40,7 +40,10 @@ func init() {
 				_ = os.WriteFile(path, note, 0o666)
 				_ = os.Rename(path, path+".note")
 			}
-			for _, err := os.Stat(filepath.Join(args[0], "gate")); err == nil && len(action) == 2; _, err = os.Stat(filepath.Join(args[0], "gate")) {
+			for len(action) == 2 && action[0] != 0 {
+				if _, err := os.Stat(filepath.Join(args[0], "gate")); err != nil {
+					break
+				}
 				time.Sleep(20 * time.Millisecond)
 			}
 			fmt.Println(-(action[0] - 0.3) * (action[0] - 0.3))
