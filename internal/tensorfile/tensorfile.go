@@ -119,8 +119,9 @@ func readHeader(source io.ReaderAt, size int64) (header safetensors.Metadata, st
 
 // describe returns a tensor without values, if it lies within the bytes that are there.
 func describe(info *safetensors.TensorInfo, there uint64) (Tensor, error) {
-	t, known := Tensor{}, false
-	if t.Type, known = typeOf(info.DType); !known {
+	stored, known := typeOf(info.DType)
+	t := Tensor{Type: stored}
+	if !known {
 		return t, fmt.Errorf("has type %v; the types that can be read are F16, BF16, F32 and F64", info.DType)
 	}
 	need := float64(t.Type.size())

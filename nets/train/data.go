@@ -184,7 +184,7 @@ func (s *dataset) measure() error {
 	switch {
 	case s.has(slope) && !s.has(alongU):
 		return errors.New("slope needs its direction, u")
-	case s.has(curvature) && !(s.has(alongU) && s.has(alongV)):
+	case s.has(curvature) && (!s.has(alongU) || !s.has(alongV)):
 		return errors.New("curvature needs its two directions, u and v")
 	}
 	return nil

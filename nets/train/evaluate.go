@@ -113,12 +113,12 @@ func evaluate(ctx context.Context, device driver.Device, model nets.Fitted, s *d
 		params = append(params, driver.Encode(f.DType(), values))
 	}
 	errs, done := newTally(s, labels), 0
-	var row, gathered []float64
+	var row []float64
 	widest := slices.Max(append([]int{s.dim}, model.Net.Hidden...)) * s.targets
 	for batch := range slices.Chunk(rows, min(max(1<<20/widest, 16), 4096)) {
 		args := slices.Clip(params)
 		for _, field := range directionsFor(labels) {
-			gathered = make([]float64, 0, len(batch)*s.dim)
+			gathered := make([]float64, 0, len(batch)*s.dim)
 			for _, i := range batch {
 				row = s.row(field, i, row)
 				gathered = append(gathered, row...)

@@ -95,7 +95,8 @@ func newUnits(s *dataset, net nets.Net, labels []field, rows []int) *units {
 	// A label that is nearly zero throughout, such as a plane's curvature, must not swamp the rest.
 	for _, f := range labels {
 		for t, scale := range u.output.Scale {
-			floor := 0.01 * u.typical(s, f) * math.Pow(natural[t]/scale, 2)
+			spread := natural[t] / scale
+			floor := 0.01 * u.typical(s, f) * spread * spread
 			u.size[f][t] = max(u.size[f][t], floor, 1e-30)
 		}
 	}
