@@ -44,16 +44,26 @@ func (a *Array) Write(start int, values []float64) error {
 
 // Randomize fills the array with normal values of a standard deviation.
 func (a *Array) Randomize(random *rand.Rand, deviation float64) error {
-	values := make([]float64, min(a.length, piece))
+	size := a.dtype.Size()
+	data := NewBytes(min(a.length, piece) * size) // reused, as garbage the size of the array would raise the peak memory
 	for at := 0; at < a.length; at += piece {
-		for i := range values {
-			values[i] = deviation * random.NormFloat64()
+		data = data[:min(piece, a.length-at)*size]
+		if a.dtype == ir.Float32 {
+			randomize(Floats[float32](data), random, deviation)
+		} else {
+			randomize(Floats[float64](data), random, deviation)
 		}
-		if err := a.Write(at, values[:min(piece, a.length-at)]); err != nil {
+		if err := a.memory.Write(at*size, data); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func randomize[T Float](values []T, random *rand.Rand, deviation float64) {
+	for i := range values {
+		values[i] = T(deviation * random.NormFloat64())
+	}
 }
 
 // Read returns a copy of count elements.
