@@ -170,7 +170,7 @@ func prepareOutput(path string, inputs ...string) error {
 // The data holds no pointers, so collections are cheap.
 func collectEagerly() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(15)
+		debug.SetGCPercent(5)
 	}
 }
 

@@ -155,7 +155,7 @@ func (d *Descent) Randomize(random *rand.Rand) error {
 			return err
 		}
 	}
-	return d.settle()
+	return d.Settle()
 }
 
 // SetValues replaces the parameters by the nearest that meet their constraints.
@@ -175,11 +175,11 @@ func (d *Descent) SetValues(values [][]float64) error {
 			return err
 		}
 	}
-	return d.settle()
+	return d.Settle()
 }
 
-// settle makes the parameters agree with their constraints and their logits.
-func (d *Descent) settle() error {
+// Settle makes the parameters agree with their constraints and their logits.
+func (d *Descent) Settle() error {
 	b := ir.NewBuilder(d.step.DType())
 	inputs := b.InputsLike(d.step.Inputs()[:len(d.arrays)], "")
 	next := make([]*ir.Node, len(d.params))

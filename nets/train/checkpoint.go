@@ -13,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/violin/violin/internal/cpu"
 	"github.com/violin/violin/internal/driver"
 	"github.com/violin/violin/internal/ir"
 	"github.com/violin/violin/internal/tensorfile"
@@ -163,6 +164,9 @@ func (c *checkpoint) write(stopped Status) error {
 	var buffer []byte
 	for i, array := range c.descent.State() {
 		file.Tensors[fmt.Sprint("state.", i)] = tensorfile.Tensor{Type: stored, Shape: []int{array.Len()}, Stored: func() ([]byte, error) {
+			if inPlace, onHost := array.From(0).Memory.(*cpu.Memory); onHost {
+				return inPlace.Bytes(), nil
+			}
 			size := array.Len() * c.dtype.Size()
 			buffer = slices.Grow(buffer[:0], size)[:size]
 			return buffer, array.From(0).Memory.Read(0, buffer)

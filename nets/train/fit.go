@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -45,6 +46,7 @@ func Fit(ctx context.Context, net nets.Net, data *Data, settings Settings) (Resu
 	}
 	failure = errors.Join(failure, saved.write(stopped))
 	t.free()
+	runtime.GC() // the model is built in the memory that the optimiser had
 	if r.Model, err = t.model(data); err == nil && stopped != Interrupted && len(t.validation) > 0 {
 		r.Scores, err = evaluate(context.WithoutCancel(ctx), t.device, r.Model, t.set, t.validation, t.labels, nil)
 	}

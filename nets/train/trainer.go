@@ -156,7 +156,7 @@ func (t *trainer) open() error {
 func (t *trainer) draw() error {
 	random, params := t.random(weightStream), t.class.Params()
 	perLayer := len(params) / (len(t.net.Hidden) + 1)
-	values := make([][]float64, len(params))
+	piece := make([]float64, 1<<12)
 	for i, p := range params {
 		if !isWeight(p) {
 			p.Spread = 0.5
@@ -169,12 +169,17 @@ func (t *trainer) draw() error {
 		case layer == 0 && t.Second == 0: // data in few dimensions can resolve fine detail
 			p.Spread *= 1 + 6/float64(t.set.dim)
 		}
-		values[i] = make([]float64, t.descent.Params()[i].Len())
-		for j := range values[i] {
-			values[i][j] = p.Spread * random.NormFloat64()
+		for array, at := t.descent.Params()[i], 0; at < array.Len(); at += len(piece) {
+			values := piece[:min(len(piece), array.Len()-at)]
+			for j := range values {
+				values[j] = p.Spread * random.NormFloat64()
+			}
+			if err := array.Write(at, values); err != nil {
+				return err
+			}
 		}
 	}
-	return t.descent.SetValues(values)
+	return t.descent.Settle()
 }
 
 func (t *trainer) free() {
@@ -210,13 +215,14 @@ func (t *trainer) rewind() error {
 	return nil
 }
 
-// model returns the best parameters in the data's own units.
+// model returns the best parameters in the data's own units, and lets go of them.
 func (t *trainer) model(data *Data) (nets.Fitted, error) {
 	f := nets.Fitted{Net: t.net, InputNames: data.InputNames, OutputNames: data.TargetNames}
 	f.Net.Float64 = f.Net.Float64 || t.units.needsFloat64()
 	for _, stored := range t.best {
 		f.Values = append(f.Values, driver.Decode(t.dtype, stored))
 	}
+	t.best = nil
 	f, err := f.Unscaled(t.units.input, t.units.output)
 	for _, values := range f.Values {
 		for i := 0; i < len(values) && !f.Net.Float64; i++ {
