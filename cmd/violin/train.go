@@ -262,7 +262,8 @@ func lossChart(title string, r train.Result) chart.Chart {
 	}
 	kept := chart.Series{Name: "kept", Marks: true, Loose: true}
 	kept.Add(float64(r.Best), r.History[r.Best].Validation)
-	return chart.Chart{Title: title, X: "epoch", Y: "loss", LogY: true, Falling: true, Series: []chart.Series{training, validation, kept}}
+	decades := slices.Max(training.Y) > 20*slices.Min(training.Y)
+	return chart.Chart{Title: title, X: "epoch", Y: "loss", LogY: decades, Falling: true, Series: []chart.Series{training, validation, kept}}
 }
 
 func (r *trainReport) print(c *console) error {
