@@ -55,7 +55,10 @@ func (s *productStep) bind(rows int) {
 	// Dot products need no packing, but each ends in a sum across lanes. That
 	// beats transposing B unless k is short and many rows share B.
 	s.method = &s.outers
-	if k := s.k / len(terms); s.TransB && !s.TransA && s.Then == nil && (k >= s.m || s.n < s.Lanes && k >= s.Lanes) {
+	k := s.k / len(terms)
+	// On AVX2, rows that straddle vectors also tip the balance.
+	straddles := s.Lanes*s.Size == 32 && k%s.Lanes != 0 && min(s.m, s.n) >= 64
+	if s.TransB && !s.TransA && s.Then == nil && !straddles && (k >= s.m || s.n < s.Lanes && k >= s.Lanes) {
 		if s.method = &s.dots; s.deep.suits() {
 			s.method = &s.deep
 		}
