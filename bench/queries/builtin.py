@@ -1,6 +1,6 @@
 """Measure the built-in problems' figures, with the standard library alone.
 
-    builtin.py [queries|noise|regret|certificates]...
+    builtin.py [queries|regret|certificates]...
 
 Run it from the project's root after `make build`. The output is Markdown.
 """
@@ -60,12 +60,6 @@ def queries():
         print(f"| `{flags}` | {text(statistics.median(counts))} | {text(counts[0])} | {text(counts[-1])} | {note} |", flush=True)
 
 
-def noise():
-    print("| dim | no noise | noise 1 |\n| --- | --- | --- |")
-    for dim in (10, 30, 100, 300):
-        print(f"| {dim} |", " | ".join(text(statistics.median(needed(run(f"noisy-linear --dim {dim} --noise {level}")))) for level in (0, 1)), "|")
-
-
 def regret():
     print("| problem | queries | share of the cumulative regret added in their second half |\n| --- | --- | --- |")
     for problem, budget in {"sparse-net": 1000, "saddle": 1500, "concave-net": 1000, "sparse-linear": 800, "finite-linear": 200, "logistic": 200, "optimism-trap": 200, "noisy-linear": 6000}.items():
@@ -86,6 +80,6 @@ def certificates():
         print(f"| `{flags}` | {sum(c['answer'] == 'yes' for c in found)} of 10 | {max(c['queries'] for c in found)} |", flush=True)
 
 
-for table in sys.argv[1:] or ["queries", "noise", "regret", "certificates"]:
-    {f.__name__: f for f in (queries, noise, regret, certificates)}[table]()
+for table in sys.argv[1:] or ["queries", "regret", "certificates"]:
+    {f.__name__: f for f in (queries, regret, certificates)}[table]()
     print()

@@ -58,7 +58,9 @@ func (t *Trace) Add(o violin.Observation) {
 		row.Best = row.Reward
 	}
 	if p := t.Problem; p != nil {
-		row.Regret = p.Reference() - p.Value(o.Action)
+		if row.Regret = p.Reference() - p.Value(o.Action); p.Noise > 0 { // wide probes are no actions
+			row.Regret = p.Reference() - row.Best
+		}
 		if row.Cumulative = last.Cumulative + max(row.Regret, 0); t.Solved == 0 && row.Best >= p.Goal() {
 			t.Solved = len(t.Rows) + 1
 		}
