@@ -161,6 +161,23 @@ func (p *Process) Receive(ctx context.Context) (string, error) {
 	return "", &ExitError{p.Args[0], p.replies, p.status}
 }
 
+// LastLine waits for the program to end, and returns its last line that is not
+// blank. Unless it printed one and had the status 0, the error is an *ExitError.
+func (p *Process) LastLine(ctx context.Context) (string, error) {
+	for last := ""; ; {
+		line, err := p.Receive(ctx)
+		if exit := new(ExitError); errors.As(err, &exit) {
+			if exit.Replies = 0; exit.Cause == nil && last != "" {
+				err = nil
+			}
+			return last, err
+		} else if err != nil {
+			return "", err
+		}
+		last = line
+	}
+}
+
 // Exchange sends a line and returns the reply.
 func (p *Process) Exchange(ctx context.Context, line []byte) (string, error) {
 	if p.replies > 0 && len(p.lines) > 0 {

@@ -118,16 +118,7 @@ func (r *Reward) runOnce(ctx context.Context, request []byte, action []float64) 
 	}
 	defer p.Kill()
 	p.Send(request, true)
-	for last := ""; ; {
-		line, err := p.Receive(ctx)
-		if exit := new(child.ExitError); errors.As(err, &exit) && exit.Cause == nil && last != "" {
-			return last, nil
-		} else if err != nil {
-			exit.Replies = 0
-			return "", err
-		}
-		last = line
-	}
+	return p.LastLine(ctx)
 }
 
 // Close stops every copy.

@@ -83,15 +83,11 @@ func lastLine(ctx context.Context, command child.Command, environment []string) 
 		return "", err
 	}
 	defer p.Kill()
-	for last := ""; ; {
-		line, err := p.Receive(ctx)
-		if exit := new(child.ExitError); errors.As(err, &exit) {
-			return last, exit.Cause
-		} else if err != nil {
-			return "", err
-		}
-		last = line
+	last, err := p.LastLine(ctx)
+	if exit := new(child.ExitError); errors.As(err, &exit) {
+		err = exit.Cause
 	}
+	return last, err
 }
 
 // tail keeps the end of what is written to it.
