@@ -120,7 +120,7 @@ func (s *Settings) check() error {
 		return err
 	}
 	vectors := 64 + 4*float64(max(s.Probes, 1)*max(s.Repeats, 1))
-	return hostmem.Reserve(int64(min(8*vectors*float64(s.Dim), 1<<62)))
+	return hostmem.Reserve(hostmem.Bytes(8 * vectors * float64(s.Dim)))
 }
 
 // Check returns the error, if any, that New would give for the settings alone.

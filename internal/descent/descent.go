@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/violin/violin/internal/driver"
+	"github.com/violin/violin/internal/hostmem"
 	"github.com/violin/violin/internal/ir"
 )
 
@@ -52,7 +53,7 @@ func New(device driver.Device, loss *ir.Func, params []Param, settings Settings,
 	for _, in := range loss.Inputs()[:len(params)] {
 		least += 3 * float64(in.Shape.Size()) * float64(loss.DType().Size())
 	}
-	if err := device.Reserve(int64(min(least, 1<<62))); err != nil && least > 1<<36 {
+	if err := device.Reserve(hostmem.Bytes(least)); err != nil && least > 1<<36 {
 		return nil, err
 	}
 	state, err := d.build(loss, settings)

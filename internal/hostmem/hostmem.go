@@ -25,6 +25,9 @@ func Reserve(bytes int64) error {
 	return nil
 }
 
+// Bytes converts a size that was worked out in floating point, so that it could not overflow.
+func Bytes(size float64) int64 { return int64(min(size, 1<<62)) }
+
 // ShortageError refuses a job that cannot fit.
 type ShortageError struct {
 	Need, Have int64

@@ -55,7 +55,7 @@ func (c Case) Check() error {
 	}
 	least := c.elementBytes() * (3*c.Weights() + 4*float64(c.Batch)*float64(c.Net.Dim+slices.Max(c.Net.Hidden)))
 	if least > 1<<42 {
-		return hostmem.Reserve(int64(min(least, 1<<62)))
+		return hostmem.Reserve(hostmem.Bytes(least))
 	}
 	_, err := c.Net.Class()
 	return err

@@ -106,7 +106,7 @@ func orDefault(given *float64, otherwise float64) float64 {
 }
 
 func reserve(vectors, dim int) error {
-	return hostmem.Reserve(int64(min(8*float64(vectors)*float64(dim), 1<<62)))
+	return hostmem.Reserve(hostmem.Bytes(8 * float64(vectors) * float64(dim)))
 }
 
 // Adopt takes on the action set, the start and the budget of a run. The optimum
