@@ -4,7 +4,7 @@
 PYTHON = $$(scripts/conda-env peers python=3.12 numpy scipy scikit-learn jax 'jaxlib=*=cpu*' pytorch-cpu cma safetensors gymnasium)/bin/python
 LINT = $$(scripts/conda-env lint golangci-lint=2.12)/bin/golangci-lint
 
-.PHONY: build test test-race test-peers test-arm64 check-generated lint bench bench-peers bench-queries bench-blackbox
+.PHONY: build test test-race test-peers test-arm64 check-tidy lint bench bench-peers bench-queries bench-blackbox
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/violin ./examples/diabetes
@@ -36,14 +36,11 @@ bench-queries: build
 bench-blackbox: build
 	OMP_NUM_THREADS=1 GOMAXPROCS=1 $(PYTHON) bench/queries/blackbox.py
 
-check-generated:
+check-tidy:
 	go mod tidy -diff
-	go generate ./internal/kernel
-	git diff --exit-code -- internal/kernel
 
 lint:
 	go vet -tags peers ./...
 	$(LINT) run ./...
-	cd internal/kernel/gen && go vet ./... && $$(cd ../../.. && echo $(LINT)) run ./...
 
 include $(wildcard make/*.mk)

@@ -1,124 +1,101 @@
 package cpu
 
 import (
-	"math"
 	"slices"
-	"unsafe"
 
-	"github.com/violin/violin/internal/ir"
 	"github.com/violin/violin/internal/kernel"
 	"github.com/violin/violin/internal/plan"
 )
 
-// fusedTask is the number of element operations to aim for in a task.
-const fusedTask = 128 << 10
+const (
+	fusedTask = 128 << 10 // element operations to aim for in a task
+	fusedRun  = 512       // columns to which a task's share of a row is rounded
+)
 
 // fusedStep cuts a fused step into a grid of tasks. Tasks that add to the same
 // place each keep a partial result.
 type fusedStep struct {
-	*sweeper
+	sweeper
+	*plan.Fused
 	taskRows, taskCols int
 	down, across       int // the grid
-	workers            int
+	crew               []*workspace
 	reductions         []reduction
 }
 
 type reduction struct {
-	plan.Store
-	index    int // among the stores
-	length   int
-	parts    int
-	partials scratch
+	kernel.Array
+	partials
+	index int // among the formula's arrays
 }
 
 func newFusedStep(r *runner, f *plan.Fused) *fusedStep {
-	s := &fusedStep{sweeper: newSweeper(r, f)}
-	for i, store := range f.Stores {
-		if store.Access != plan.Each {
-			s.reductions = append(s.reductions, reduction{Store: store, index: i})
+	s := &fusedStep{sweeper: newSweeper(r, f), Fused: f}
+	for i, a := range s.formula.Arrays {
+		if a.Reduce != 0 {
+			s.reductions = append(s.reductions, reduction{a, partials{reduce: a.Reduce}, i})
 		}
 	}
 	return s
 }
 
-func (s *fusedStep) bind(rows int) {
-	cols := s.Cols.At(rows)
-	s.shape(s.Rows.At(rows), cols, cols)
-	elements, least := max(fusedTask/len(s.chain.code), s.tile), 1
+func (s *fusedStep) bind(rowCount int) {
+	rows, cols, ops := s.Rows.At(rowCount), s.Cols.At(rowCount), len(s.Code)+len(s.Stores)
+	elements, least := max(fusedTask/ops, fusedRun), 1
 	// Tall tasks keep the partial column results few. In a wide domain they also
 	// give each core the columns that it had in the product before.
-	if cols >= s.rows && cols <= 64*s.tile || slices.ContainsFunc(s.reductions, func(r reduction) bool { return r.Access == plan.PerCol }) {
-		least = min(s.rows, 32)
+	if cols >= rows && cols <= 64*fusedRun || slices.ContainsFunc(s.reductions, func(r reduction) bool { return r.Access == plan.PerCol }) {
+		least = min(rows, 32)
 	}
-	s.taskCols = cols
-	if s.tileRows == 1 {
-		s.taskCols = evenly(cols, elements/least, min(s.tile, 512))
+	if s.across = ceilDiv(cols, max(elements/least, fusedRun)); s.across > 1 {
+		s.across = roundUp(s.across, 2)
 	}
-	s.taskRows = evenly(s.rows, max(least, elements/s.taskCols), s.tileRows)
-	s.down, s.across = ceilDiv(s.rows, s.taskRows), ceilDiv(cols, s.taskCols)
-	crew := s.crew(s.down*s.across, 2*s.rows*cols*len(s.chain.code))
-	s.workers = len(crew)
-	s.staff(crew)
+	s.taskCols = min(cols, roundUp(ceilDiv(cols, s.across), 16))
+	s.taskRows = evenly(rows, max(least, elements/s.taskCols), 1)
+	s.down, s.across = ceilDiv(rows, s.taskRows), ceilDiv(cols, s.taskCols)
+	s.crew = s.machine.crew(s.down*s.across, rows*cols*ops)
+	layout := kernel.Dense
+	if s.across > 1 {
+		if layout = kernel.Cached; s.taskRows > 1 {
+			layout = kernel.Strided
+		}
+	}
+	s.shape(rows, cols, layout)
+	s.staff(s.crew)
 	for i := range s.reductions {
-		r := &s.reductions[i]
-		switch r.Access {
+		switch r := &s.reductions[i]; r.Access {
 		case plan.PerRow:
-			r.length, r.parts = s.rows, s.across
+			r.bind(s.runner, s.across, rows)
 		case plan.PerCol:
-			r.length, r.parts = cols, s.down
+			r.bind(s.runner, s.down, cols)
 		default:
-			r.length, r.parts = 1, s.down*s.across
-		}
-		if r.parts > 1 {
-			r.partials.reserve(r.parts * r.length * s.Size)
+			r.bind(s.runner, s.down*s.across, 1)
 		}
 	}
-}
-
-func (r *reduction) identity() float64 {
-	if r.Reduce == ir.ReduceMax {
-		return math.Inf(-1)
-	}
-	return 0
 }
 
 func (s *fusedStep) task(worker, index int) {
-	down, across := index%s.down, index/s.down
+	w, down, across := s.crew[worker], index%s.down, index/s.down
 	area := region{row: down * s.taskRows, col: across * s.taskCols}
 	area.rows, area.cols = min(s.taskRows, s.rows-area.row), min(s.taskCols, s.cols-area.col)
-	l := s.aim(worker, area, nil)
+	cursors := s.aim(w, area, kernel.Cursor{}).Cursors
 	for i := range s.reductions {
-		r := &s.reductions[i]
-		part, first, count := index, 0, 1
+		r, part, first := &s.reductions[i], index, 0
 		switch r.Access {
 		case plan.PerRow:
-			part, first, count = across, area.row, area.rows
+			part, first = across, area.row
 		case plan.PerCol:
-			part, first, count = down, area.col, area.cols
+			part, first = down, area.col
 		}
-		c := &l.cursors[len(l.cursors)-len(s.Stores)+r.index]
-		if r.parts > 1 {
-			c.origin = r.partials.at((part*r.length + first) * s.Size)
-		}
-		s.Fill(c.origin, r.identity(), count)
+		cursors[r.index].At = r.at(s.buffers[r.Buffer], part, first, s.Size)
 	}
-	s.sweep(l, area)
+	s.finish(w)
 }
 
 func (s *fusedStep) run() {
-	team.run(s, s.down*s.across, s.workers)
+	team.run(s, s.down*s.across, len(s.crew))
 	for i := range s.reductions {
-		if r := &s.reductions[i]; r.parts > 1 {
-			s.combine(s.lanes[0].workspace, reductionOp(r.Reduce, plan.PerCol), s.buffers[r.Buffer], r.partials.at(0), r.parts, r.length)
-		}
+		r := &s.reductions[i]
+		r.combine(s.buffers[r.Buffer])
 	}
-}
-
-// combine reduces partial results in order, by kernel.SumCols or kernel.MaxCols.
-func (m *machine) combine(w *workspace, op ir.Op, result, partials unsafe.Pointer, parts, length int) {
-	copy(unsafe.Slice((*byte)(result), length*m.Size), unsafe.Slice((*byte)(partials), length*m.Size))
-	w.code[0] = kernel.Instr{Op: op, From: [5]uint16{1}}
-	w.slots[0].At, w.slots[1].At = result, unsafe.Add(partials, length*m.Size)
-	w.chain = kernel.Chain{Code: w.code[:], Slots: w.slots[:], Rows: parts - 1, Cols: length}
-	m.Run(&w.chain)
 }

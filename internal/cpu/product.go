@@ -1,8 +1,11 @@
 package cpu
 
 import (
+	"slices"
 	"unsafe"
 
+	"github.com/violin/violin/internal/ir"
+	"github.com/violin/violin/internal/kernel"
 	"github.com/violin/violin/internal/plan"
 )
 
@@ -13,7 +16,6 @@ const productTask = 1 << 20
 type productStep struct {
 	product
 	dots   dotProduct
-	deep   deepProduct
 	outers outerProduct
 	method step
 }
@@ -23,20 +25,28 @@ type product struct {
 	*runner
 	*plan.Product
 	batch, m, n, k int // m over all blocks, and k over all terms
+	left, right    factor
 	strips         []strip
 	crew           []*workspace
+	// A small result over a long k is cut along k, into parts. A core then reads the same columns
+	// of A and B as it does in the gradient's product, and finds them in its own cache.
+	parts    int
+	partials []partials // for each block
 }
 
-// strip is some rows of one block.
+// strip is some rows of one block of a factor.
 type strip struct {
-	block     *plan.Block
-	row, rows int
-	height    int // of the block
+	span
+	block int
 }
 
 func newProductStep(r *runner, p *plan.Product) *productStep {
-	s := &productStep{product: product{runner: r, Product: p}}
-	s.dots.product, s.deep.product, s.outers.product = &s.product, &s.product, &s.product
+	s := &productStep{product: product{
+		runner: r, Product: p,
+		left: factor{runner: r, alongK: !p.TransA}, right: factor{runner: r, alongK: p.TransB},
+	}}
+	s.partials = slices.Repeat([]partials{{reduce: ir.Sum}}, len(p.Blocks))
+	s.dots.product, s.outers.product = &s.product, &s.product
 	if p.Then != nil {
 		s.outers.then = newSweeper(r, p.Then)
 	}
@@ -44,76 +54,91 @@ func newProductStep(r *runner, p *plan.Product) *productStep {
 }
 
 func (s *productStep) bind(rows int) {
-	s.batch, s.m, s.n, s.k = s.Batch.At(rows), 0, s.N.At(rows), 0
-	for _, block := range s.Blocks {
-		s.m += block.M.At(rows)
-	}
-	terms := s.Blocks[0].Terms
-	for _, term := range terms {
-		s.k += term.K.At(rows)
-	}
-	// Dot products need no packing, but each ends in a sum across lanes. That
-	// beats transposing B unless k is short and many rows share B.
-	s.method = &s.outers
-	k := s.k / len(terms)
-	// On AVX2, rows that straddle vectors also tip the balance.
-	straddles := s.Lanes*s.Size == 32 && k%s.Lanes != 0 && min(s.m, s.n) >= 64
-	if s.TransB && !s.TransA && s.Then == nil && !straddles && (k >= s.m || s.n < s.Lanes && k >= s.Lanes) {
-		if s.method = &s.dots; s.deep.suits() {
-			s.method = &s.deep
+	s.batch, s.m, s.n = s.Batch.At(rows), 0, s.N.At(rows)
+	s.left.parts, s.right.parts = s.left.parts[:0], s.right.parts[:0]
+	for i, block := range s.Blocks {
+		height := block.M.At(rows)
+		s.k = 0
+		for _, term := range block.Terms {
+			k := span{s.k, term.K.At(rows)}
+			if s.left.parts = append(s.left.parts, part{term.A, span{s.m, height}, k}); i == 0 {
+				s.right.parts = append(s.right.parts, part{term.B, span{0, s.n}, k})
+			}
+			s.k = k.end()
 		}
+		s.m += height
+	}
+	s.left.length, s.right.length = s.m, s.n
+	if s.method = &s.outers; s.dots.suits() {
+		s.method = &s.dots
 	}
 	s.method.bind(rows)
+	for block := range s.partials {
+		s.partials[block].bind(s.runner, s.parts, s.rowsOf(block).count*s.n)
+	}
 }
 
-func (s *productStep) run() { s.method.run() }
+func (s *productStep) run() {
+	s.method.run()
+	for block := 0; s.parts > 1 && block < len(s.Blocks); block++ {
+		s.partials[block].combine(s.buffers[s.Blocks[block].Out])
+	}
+}
 
-// cut divides each block into strips of about limit rows, in multiples of unit.
-func (p *product) cut(limit, unit int) {
+// deep reports whether partial results over slabs of a depth would be small beside the factors.
+func (p *product) deep(depth int) bool {
+	return p.batch == 1 && p.terms() == 1 && p.Then == nil && p.k >= 4*depth && 16*p.m*p.n <= depth*(p.m+p.n)
+}
+
+// cut divides each block of a factor into strips of about limit rows, in multiples of unit.
+func (p *product) cut(f *factor, limit, unit int) {
 	p.strips = p.strips[:0]
-	for i := range p.Blocks {
-		height := p.Blocks[i].M.At(p.rows)
-		units := ceilDiv(height, unit)
-		count := ceilDiv(units, limit/unit)
+	for block := range len(f.parts) / p.terms() {
+		rows := f.parts[block*p.terms()].rows
+		units := ceilDiv(rows.count, unit)
+		count := ceilDiv(units, max(limit/unit, 1))
 		for j := range count {
-			row, end := j*units/count*unit, min((j+1)*units/count*unit, height)
-			p.strips = append(p.strips, strip{&p.Blocks[i], row, end - row, height})
+			first, end := j*units/count*unit, min((j+1)*units/count*unit, rows.count)
+			p.strips = append(p.strips, strip{span{rows.first + first, end - first}, block})
 		}
 	}
 }
+
+func (p *product) terms() int { return len(p.right.parts) }
 
 func (p *product) hire(tasks int) { p.crew = p.machine.crew(tasks, p.batch*p.m*p.n*p.k) }
 
-// matrix is a factor as the product sees it, with its strides in bytes.
-type matrix struct {
-	at       unsafe.Pointer
-	row, col int
+func (p *product) rowsOf(block int) span { return p.left.parts[block*p.terms()].rows }
+
+// result returns the address of an element in a block, or in one of its partial results.
+func (p *product) result(block, batch, part, row, col int) unsafe.Pointer {
+	rows := p.rowsOf(block)
+	return p.partials[block].at(p.buffers[p.Blocks[block].Out], part, (batch*rows.count+row-rows.first)*p.n+col, p.Size)
 }
 
-func (m matrix) from(row, col int) matrix {
-	m.at = unsafe.Add(m.at, row*m.row+col*m.col)
-	return m
+// far reports whether some stride is too long to be built into a kernel.
+func (p *product) far() bool { return max(p.m, p.n, p.k)*p.Size > kernel.MaxStride }
+
+// kernels holds those of a step, by what sets them apart. They are made while the step is bound.
+type kernels[Key comparable] struct {
+	keys []Key
+	list []*kernel.Product
 }
 
-// matrix returns one rows x cols matrix of the stack in a buffer.
-func (p *product) matrix(buffer, batch, rows, cols int, transposed bool) matrix {
-	at := p.at(buffer, batch*rows*cols)
-	if transposed {
-		return matrix{at, p.Size, rows * p.Size}
+func (k *kernels[Key]) reset() { k.keys, k.list = k.keys[:0], k.list[:0] }
+
+func (k *kernels[Key]) add(p *product, key Key, compile func() (*kernel.Product, error)) {
+	if slices.Contains(k.keys, key) {
+		return
 	}
-	return matrix{at, cols * p.Size, p.Size}
+	made, err := compile()
+	if p.note(err); err != nil {
+		return
+	}
+	k.keys, k.list = append(k.keys, key), append(k.list, made)
+	for _, w := range p.crew {
+		w.temps.reserve(made.Scratch)
+	}
 }
 
-func (p *product) left(s strip, term, batch int) matrix {
-	t := s.block.Terms[term]
-	return p.matrix(t.A, batch, s.height, t.K.At(p.rows), p.TransA).from(s.row, 0)
-}
-
-func (p *product) right(term, batch int) matrix {
-	t := p.Blocks[0].Terms[term]
-	return p.matrix(t.B, batch, t.K.At(p.rows), p.n, p.TransB)
-}
-
-func (p *product) result(s strip, batch int) matrix {
-	return p.matrix(s.block.Out, batch, s.height, p.n, false).from(s.row, 0)
-}
+func (k *kernels[Key]) get(key Key) *kernel.Product { return k.list[slices.Index(k.keys, key)] }

@@ -1,265 +1,260 @@
 package cpu
 
 import (
-	"unsafe"
-
 	"github.com/violin/violin/internal/kernel"
 	"github.com/violin/violin/internal/plan"
 )
 
 const (
-	outerDepth  = 384       // values of k in a slab
-	streamDepth = 24        // the same, when B is read in place from far away
-	outerBand   = 512 << 10 // bytes of packed B that stay in the second cache of an AVX-512 core
-	stripRows   = 48
+	outerDepth  = 256       // values of k in a slab, unless b is narrow
+	narrowDepth = 2048      // the most, if it is
+	streamDepth = 32        // the same, when b is read in place from far away
+	streamRows  = 24        // the most rows of a for which it is
+	outerBand   = 128 << 10 // bytes of b that stay in the second cache of an AVX2 core; twice that with AVX-512
+	outerBlock  = 2 << 20   // bytes of packed b that a worker keeps
+	stripRows   = 96
 	nearby      = 32 << 10 // bytes that can be read in any order at no cost
+	cached      = 1 << 20  // bytes of an array that is not worth prefetching
 )
 
-// outerProduct computes any product as sums of outer products. A task takes a
-// band of columns and some strips of rows, through k a slab at a time. A fused
-// update runs on each few rows as they are finished, while they are in cache.
+// outerProduct computes any product as sums of outer products. Its kernel broadcasts
+// a panel of rows of one factor, a, over a band of the other, b. A task takes a strip
+// of panels and a block of bands, through k a slab at a time.
+//
+// A worker keeps its packed block of b from task to task. If the right factor is large
+// and would have to be transposed, the two change roles, and the result is transposed instead.
 type outerProduct struct {
 	*product
-	then                  *sweeper
-	streams               []int // the buffers that then reads, to prefetch
-	slabs                 []slab
-	pieces                []piece
-	depth                 int  // the deepest slab
-	streamed              bool // B is large, and read in place because few rows use it
-	byStrip               bool // rows are so short that the update waits for a whole strip
-	packA, packB          bool
-	band, bands           int
-	taskStrips, bandTasks int
-	round                 uint64 // counts runs, so that no stale packing is reused
+	a, b         *factor
+	swapped      bool
+	streamed     bool // b is large, and read in place because few rows use it
+	packA, packB bool
+	keepsB       bool  // a worker has room for all slabs of its block
+	later        []int // the buffers that the update reads, if they are worth prefetching
+	then         sweeper
+
+	panel, tile     int // the rows and the columns of the kernel's tile
+	band, block     int
+	blocks          int
+	slabs           []span
+	depth           int // the deepest slab
+	aPack, bPack    packer
+	pitch           int // between the rows of a result that waits in a workspace
+	pass, aheadRows int
+	kernels         kernels[outerKey]
+	round           uint64 // counts runs, so that no stale packing is reused
 }
 
-// slab is a range of k, made of pieces of consecutive terms.
-type slab struct{ first, end, depth int }
-
-type piece struct{ term, start, depth int }
-
-// packedKey identifies the band that a worker has packed.
-type packedKey struct {
-	step  *outerProduct
-	round uint64
-	band  int
+type outerKey struct {
+	rows, cols, stride int // stride is that of a, where it is not the element's size
 }
 
 func (o *outerProduct) bind(int) {
-	terms, panel := len(o.Blocks[0].Terms), len(o.Outer)
-	small := o.k*o.n*o.Size <= nearby
-	o.streamed = !o.TransB && !small && o.m <= max(2*panel, 16)
-	o.packB = o.TransB || !o.streamed && (terms > 1 || !small)
-	if o.streamed {
-		o.slice(streamDepth, false)
-	} else {
-		o.slice(evenly(o.k, outerDepth, 1), true)
+	o.a, o.b = &o.left, &o.right
+	o.swapped = o.Compiled() && o.Then == nil && o.TransB && !o.TransA && o.m*(o.k+o.n) < o.n*o.k
+	if o.swapped {
+		o.a, o.b = o.b, o.a
 	}
-	o.packA = len(o.pieces) > len(o.slabs) || !o.streamed && o.m*o.k*o.Size > nearby && o.n > 4*o.Lanes
-	o.cut(stripRows, panel)
+	m, n := o.a.length, o.b.length
+	small := o.k*n*o.Size <= nearby
+	o.streamed = !o.b.alongK && !small && m <= streamRows && !o.far()
+	o.packB = o.b.alongK || !o.streamed && (o.terms() > 1 || !small)
+	o.packA = !o.a.alongK && !o.streamed && (o.terms() > 1 || o.far() || m*o.k*o.Size > nearby && n > 4*o.Lanes)
+	o.panel, o.tile = o.TileFor(o.a.parts[0].rows.count, n, o.tallest())
 
-	o.taskStrips = 1
-	if len(o.slabs) > 1 { // B is packed afresh for each task
-		o.taskStrips = evenly(len(o.strips), 8, 1)
-	}
-	o.bandTasks = ceilDiv(len(o.strips), o.taskStrips)
-	limit := min(outerBand*max(o.Lanes*o.Size, 32)/64/(o.depth*o.Size), 1024) // other cores have half as much
-	if wanted := min(16, o.m*o.n*o.k/productTask); wanted > o.bandTasks {
-		limit = min(limit, max(o.n*o.bandTasks/wanted, 4*o.Lanes))
-	}
-	o.band = evenly(o.n, limit, 2*o.Lanes)
+	budget := outerBand * max(o.Lanes*o.Size/32, 1)
+	depth := min(max(budget/(n*o.Size), outerDepth), narrowDepth)
 	if o.streamed {
-		o.band = min(o.n, streamDepth*2*o.Lanes)
+		depth = streamDepth
+	} else if o.k <= depth*3/2 {
+		depth = o.k
 	}
-	o.bands = ceilDiv(o.n, o.band)
-	o.byStrip = o.band*o.Size*stripRows <= nearby/2
-	o.hire(o.batch * o.bands * o.bandTasks)
+	deep := !o.swapped && o.deep(depth)
+	if deep { // two cores get equal shares
+		depth = ceilDiv(o.k, roundUp(ceilDiv(o.k, depth), 2))
+	}
+	if o.slice(depth, o.packA && o.packB); deep {
+		o.parts = len(o.slabs)
+	} else {
+		o.parts = 1
+	}
+	o.band = evenly(n, min(budget/(o.depth*o.Size), 1024), o.tile)
+	if o.streamed {
+		o.band = evenly(n, outerBand/(streamDepth*o.Size), o.tile)
+	}
+	o.divide()
 	o.reserve()
+	o.compile()
+}
+
+// tallest returns the most rows that a panel may have.
+func (o *outerProduct) tallest() int {
+	switch row, _ := o.a.strides(&o.a.parts[0]); {
+	case o.far():
+		return 1
+	case o.a.alongK && row%1024 == 0: // such rows share the few ways of a set of the first cache
+		return 6
+	}
+	return o.a.length
 }
 
 // slice cuts k into slabs, which may span terms if merge is set.
 func (o *outerProduct) slice(limit int, merge bool) {
-	o.slabs, o.pieces, o.depth = o.slabs[:0], o.pieces[:0], 0
-	for i, term := range o.Blocks[0].Terms {
-		for start, k := 0, term.K.At(o.rows); start < k; {
-			if len(o.slabs) == 0 || !merge || o.slabs[len(o.slabs)-1].depth == limit {
-				o.slabs = append(o.slabs, slab{first: len(o.pieces)})
-			}
-			s := &o.slabs[len(o.slabs)-1]
-			depth := min(limit-s.depth, k-start)
-			o.pieces = append(o.pieces, piece{i, start, depth})
-			s.end, s.depth, start = len(o.pieces), s.depth+depth, start+depth
-			o.depth = max(o.depth, s.depth)
+	o.slabs, o.depth = o.slabs[:0], 0
+	for _, term := range o.right.parts {
+		k := term.k
+		if merge {
+			k = span{0, o.k}
+		}
+		depth := evenly(k.count, limit, 16)
+		for i := range ceilDiv(k.count, depth) {
+			o.slabs = append(o.slabs, k.piece(i, depth))
+		}
+		if o.depth = max(o.depth, depth); merge {
+			return
 		}
 	}
 }
 
+// divide makes the tasks. Workers share out the longer side, as each packs all of the other.
+func (o *outerProduct) divide() {
+	m, n := o.a.length, o.b.length
+	o.hire(o.threads)
+	wanted := ceilDiv(min(8*len(o.crew), max(1, o.batch*m*n*o.k/productTask)), o.batch*o.parts)
+	if len(o.crew) == 1 {
+		wanted = 1
+	}
+	wanted = max(wanted, ceilDiv(len(o.crew), o.batch*o.parts))
+	fit := outerBlock / (o.taskSlabs() * o.depth * o.Size)
+	o.keepsB = o.packB && fit >= o.band
+	rows := stripRows
+	if o.packB && !o.keepsB {
+		rows *= 4
+	}
+	if o.block = o.band; n > m || o.streamed {
+		across := ceilDiv(wanted, ceilDiv(m, rows))
+		o.band = evenly(n, min(o.band, max(ceilDiv(n, max(across, 2*len(o.crew)-2, 1)), 4*o.tile)), o.tile)
+		o.block = o.band
+	} else if o.keepsB {
+		o.block = evenly(n, fit, o.band)
+	}
+	o.blocks = ceilDiv(n, o.block)
+	unit := o.panel
+	if o.packA || o.swapped { // whole lines of the source, or of the result
+		for unit*o.Size%line != 0 && 2*unit <= min(rows, m/wanted) {
+			unit *= 2
+		}
+	}
+	if !o.streamed {
+		rows = min(rows, max(m*o.blocks/wanted, unit))
+	}
+	o.cut(o.a, rows, unit)
+	o.hire(o.tasks())
+}
+
+func (o *outerProduct) tasks() int { return o.batch * o.parts * o.blocks * len(o.strips) }
+
+func (o *outerProduct) taskSlabs() int { return len(o.slabs) / o.parts }
+
+// waits reports whether the kernel's results go to the workspace first.
+func (o *outerProduct) waits() bool { return o.swapped || o.Then != nil }
+
+// reuses reports whether one panel of results is all that wait at a time.
+func (o *outerProduct) reuses() bool { return o.Then != nil && len(o.slabs) == 1 }
+
 func (o *outerProduct) reserve() {
+	tallest := 0
+	for _, s := range o.strips {
+		tallest = max(tallest, s.count)
+	}
+	o.aPack, o.bPack = o.a.newPacker(o.panel, o.depth), o.b.newPacker(o.tile, o.depth)
+	waiting, width := tallest, o.block
+	if o.reuses() {
+		waiting, width = o.panel, o.band
+	}
+	if o.pitch = o.n * o.Size; o.waits() {
+		o.pitch = (ceilDiv(roundUp(width, o.tile)*o.Size, line) | 1) * line
+	}
 	for _, w := range o.crew {
 		if o.packA {
-			w.packedA.reserve(max(o.depth*o.pitch(stripRows), stripRows*o.pitch(o.depth)))
+			w.packedA.reserve(ceilDiv(tallest, o.panel) * o.aPack.pitch)
 		}
 		if o.packB {
-			w.packedB.reserve(ceilDiv(o.band, 2*o.Lanes) * o.packedTile())
+			w.packedB.reserve(o.packedAt(o.taskSlabs()-1, 0) + ceilDiv(o.block, o.tile)*o.bPack.pitch)
 		}
-		if o.then != nil {
-			w.produced.reserve(o.taskStrips * stripRows * o.band * o.Size)
-		}
-	}
-	if o.then == nil {
-		return
-	}
-	o.then.shape(o.m, o.n, o.band)
-	o.then.staff(o.crew)
-	o.streams = o.streams[:0]
-	for _, load := range o.Then.Loads {
-		if load.Access == plan.Each {
-			o.streams = append(o.streams, load.Buffer)
+		if o.waits() {
+			w.produced.reserve(waiting * o.pitch)
 		}
 	}
+	if o.later = o.later[:0]; o.Then != nil {
+		o.then.shape(o.m, o.n, kernel.Cached)
+		o.then.staff(o.crew)
+		for _, a := range o.then.formula.Arrays {
+			if a.Access == plan.Each && len(o.later) < len(kernel.Tiles{}.Later) && o.reuses() && o.m*o.n*o.Size > cached {
+				o.later = append(o.later, a.Buffer)
+			}
+		}
+	}
+}
+
+// packedAt returns where a worker keeps a slab of b, from a column of its block on.
+func (o *outerProduct) packedAt(slab, col int) int {
+	if !o.keepsB {
+		return 0
+	}
+	return (slab*ceilDiv(o.block, o.tile) + col/o.tile) * o.bPack.pitch
+}
+
+// strideOf returns the stride of a part of a that is read in place.
+func (o *outerProduct) strideOf(p *part) int {
+	if row, step := o.a.strides(p); !o.packA {
+		return max(row, step)
+	}
+	return 0
+}
+
+func (o *outerProduct) compile() {
+	n := o.b.length
+	tiles := max(1, o.band/o.tile)
+	switch o.pass, o.aheadRows = 4, 0; {
+	case o.streamed:
+		o.aheadRows = ceilDiv(o.pass, ceilDiv(o.m, o.panel))
+	case !o.packA && o.a.alongK && o.a.length*o.k*o.Size > nearby && !o.far():
+		o.pass, o.aheadRows = line/o.Size/2, ceilDiv(o.panel, tiles)
+	}
+	o.kernels.reset()
+	for i := range o.a.parts {
+		p := &o.a.parts[i]
+		for _, rows := range [...]int{min(p.rows.count, o.panel), (p.rows.count-1)%o.panel + 1} {
+			for _, cols := range [...]int{min(n, o.tile), (n-1)%o.tile + 1} {
+				o.compileTile(p, outerKey{rows, cols, o.strideOf(p)})
+			}
+		}
+	}
+}
+
+func (o *outerProduct) compileTile(p *part, key outerKey) {
+	o.kernels.add(o.product, key, func() (*kernel.Product, error) {
+		spec := kernel.Outer{Rows: key.rows, Cols: key.cols, ARow: o.Size, AStep: o.panel * o.Size, BStep: o.tile * o.Size, CRow: o.pitch, Pass: o.pass}
+		if !o.packA {
+			spec.ARow, spec.AStep = o.a.strides(p)
+		}
+		if !o.packB {
+			spec.BStep = o.n * o.Size
+		} else if o.waits() && o.Compiled() { // both have room for whole vectors
+			spec.Cols = roundUp(spec.Cols, o.Lanes)
+		}
+		if spec.AheadLines, spec.AheadRows, spec.AheadRow = 1, o.aheadRows, spec.ARow; o.streamed {
+			spec.AheadLines, spec.AheadRow = ceilDiv(o.tile*o.Size, line), spec.BStep
+		}
+		if key.cols == o.tile {
+			spec.Later = len(o.later)
+		}
+		return o.Outer(spec)
+	})
 }
 
 func (o *outerProduct) run() {
 	o.round++
-	team.run(o, o.batch*o.bands*o.bandTasks, len(o.crew))
-}
-
-func (o *outerProduct) task(worker, index int) {
-	w, band, first := o.crew[worker], index/o.bandTasks, index%o.bandTasks*o.taskStrips
-	batch, col := band/o.bands, band%o.bands*o.band
-	strips := o.strips[first:min(first+o.taskStrips, len(o.strips))]
-	t := &w.tile
-	t.N = min(o.band, o.n-col)
-	for i, sl := range o.slabs {
-		o.placeB(w, sl, band)
-		t.K, t.Accumulate = sl.depth, i > 0
-		updates := o.then != nil && i == len(o.slabs)-1
-		for _, s := range strips {
-			a := o.placeA(w, sl, s, batch)
-			t.ARow, t.AStep = a.row, a.col
-			panels := ceilDiv(s.rows, len(o.Outer))
-			for p := range panels {
-				row := p * s.rows / panels
-				area := region{row: s.row + row, col: col, rows: (p+1)*s.rows/panels - row, cols: t.N}
-				switch t.A, t.CRow = a.from(row, 0).at, t.N*o.Size; {
-				case o.then == nil:
-					c := o.result(s, batch).from(row, col)
-					t.C, t.CRow = c.at, c.row
-				case len(o.slabs) == 1 && !o.byStrip:
-					t.C = w.produced.at(0)
-				default:
-					t.C = w.produced.at((area.row - strips[0].row) * t.CRow)
-				}
-				o.lookAhead(t, area, p, updates)
-				o.Outer[area.rows-1](t)
-				if updates && !o.byStrip {
-					o.then.sweep(o.then.aim(worker, area, t.C), area)
-				}
-			}
-			if area := (region{s.row, col, s.rows, t.N}); updates && o.byStrip {
-				o.then.sweep(o.then.aim(worker, area, w.produced.at((s.row-strips[0].row)*t.CRow)), area)
-			}
-		}
-	}
-}
-
-// lookAhead has the kernel fetch what comes after it: the arrays that the
-// update will read, or the next slab of a B that is not packed.
-func (o *outerProduct) lookAhead(t *kernel.Tile, area region, panel int, updates bool) {
-	switch {
-	case updates && len(o.streams) > 0:
-		for i := range t.Ahead {
-			t.Ahead[i] = uintptr(o.at(o.streams[i%len(o.streams)], area.row*o.n+area.col))
-		}
-		if area.cols == o.n {
-			t.AheadStep = min(line, ceilDiv(area.rows*2*o.Lanes*o.Size, t.K))
-			t.AheadTile = t.AheadStep * t.K
-		} else {
-			t.AheadStep, t.AheadTile = min(line, ceilDiv(area.cols*o.Size, t.K)), o.n*o.Size
-		}
-	case o.streamed:
-		// There are as many tiles as rows in a slab. Each fetches a row, or half of one if two panels share the work.
-		t.AheadStep, t.AheadTile = o.Lanes*o.Size, t.BStep
-		next, half := uintptr(t.B)+uintptr(t.K*t.BStep), uintptr(t.K*t.AheadStep)
-		t.Ahead = [3]uintptr{next, next + half, next}
-		if o.m > len(o.Outer) && len(o.Blocks) == 1 {
-			next += uintptr(panel%2) * half
-			t.Ahead = [3]uintptr{next, next, next}
-		}
-	default:
-		t.Ahead = [3]uintptr{uintptr(t.A), uintptr(t.A), uintptr(t.A)}
-		t.AheadStep, t.AheadTile = 0, 0
-	}
-}
-
-// pitch is the bytes between packed rows of a length: an odd number of lines.
-func (o *outerProduct) pitch(length int) int { return (ceilDiv(length*o.Size, line) | 1) * line }
-
-func (o *outerProduct) packedTile() int { return o.pitch(o.depth * 2 * o.Lanes) }
-
-// placeA returns a strip's part of a slab, packed if need be. Packing keeps the
-// orientation, since the kernel takes any strides.
-func (o *outerProduct) placeA(w *workspace, sl slab, s strip, batch int) matrix {
-	packed := matrix{w.packedA.at(0), o.pitch(o.depth), o.Size}
-	if o.TransA {
-		packed.row, packed.col = o.Size, o.pitch(stripRows)
-	}
-	depth := 0
-	for _, p := range o.pieces[sl.first:sl.end] {
-		a := o.left(s, p.term, batch).from(0, p.start)
-		if !o.packA {
-			return a
-		}
-		b := &w.block
-		b.To, b.From = packed.from(0, depth).at, a.at
-		if o.TransA {
-			b.ToRow, b.FromRow, b.Rows, b.Cols = packed.col, a.col, p.depth, s.rows
-		} else {
-			b.ToRow, b.FromRow, b.Rows, b.Cols = packed.row, a.row, s.rows, p.depth
-		}
-		o.Move(b)
-		depth += p.depth
-	}
-	return packed
-}
-
-// placeB points the worker's tile at a band's part of a slab, packed if need be.
-func (o *outerProduct) placeB(w *workspace, sl slab, band int) {
-	t, width := &w.tile, 2*o.Lanes
-	source := func(p piece) matrix { return o.right(p.term, band/o.bands).from(p.start, band%o.bands*o.band) }
-	if !o.packB {
-		b := source(o.pieces[sl.first])
-		t.B, t.BStep, t.BTile = b.at, b.row, width*o.Size
-		return
-	}
-	t.B, t.BStep, t.BTile = w.packedB.at(0), width*o.Size, o.packedTile()
-	key := packedKey{o, o.round, band}
-	if w.holdsB == key && len(o.slabs) == 1 {
-		return
-	}
-	w.holdsB = key
-	depth := 0
-	for _, p := range o.pieces[sl.first:sl.end] {
-		// Taking a few rows through all tiles reads B in long runs.
-		const few = 8
-		b, step := source(p), few
-		if o.TransB {
-			step = p.depth
-		}
-		for k := 0; k < p.depth; k += step {
-			for col := 0; col < t.N; col += width {
-				block := &w.block
-				block.To, block.ToRow = unsafe.Add(t.B, col/width*t.BTile+(depth+k)*t.BStep), t.BStep
-				block.From = b.from(k, col).at
-				if o.TransB {
-					block.FromRow, block.Rows, block.Cols = b.col, min(width, t.N-col), p.depth
-					o.Transpose(block)
-				} else {
-					block.FromRow, block.Rows, block.Cols = b.row, min(step, p.depth-k), min(width, t.N-col)
-					o.Move(block)
-				}
-			}
-		}
-		depth += p.depth
-	}
+	team.run(o, o.tasks(), len(o.crew))
 }

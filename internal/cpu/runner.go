@@ -21,6 +21,13 @@ type machine struct {
 	dtype      ir.DType
 	threads    int
 	workspaces []*workspace
+	failure    error // the first kernel that could not be compiled while the steps were bound
+}
+
+func (m *machine) note(err error) {
+	if m.failure == nil {
+		m.failure = err
+	}
 }
 
 // workspace is one worker's memory. Kernel arguments live here so that they
@@ -28,11 +35,10 @@ type machine struct {
 type workspace struct {
 	temps, packedA, packedB, produced scratch
 	holdsB                            packedKey
-	tile                              kernel.Tile
+	tiles                             kernel.Tiles
 	block                             kernel.Block
-	chain                             kernel.Chain
-	code                              [1]kernel.Instr // for chains of one instruction
-	slots                             [3]kernel.Slot
+	region                            kernel.Region
+	cursors                           []kernel.Cursor
 	_                                 [line]byte
 }
 
@@ -75,7 +81,7 @@ func newRunner(m *machine, p *plan.Plan) *runner {
 		case *plan.Copy:
 			next = &copyStep{runner: r, Copy: s}
 		case *plan.Threshold:
-			next = &thresholdStep{runner: r, Threshold: s}
+			next = &thresholdStep{sweeper: newSweeper(r, excess), Threshold: s}
 		case *plan.Loop:
 			next = &loopStep{outer: r, Loop: s, body: newRunner(m, withProducts(s.Body, m.Lanes))}
 		}
@@ -120,7 +126,11 @@ func (r *runner) Run(rows int, args []driver.View) error {
 		if err := hostmem.Reserve(r.plan.WorkBytes(rows) - r.plan.WorkBytes(r.rows)*int64(min(r.rows, 1))); err != nil {
 			return err
 		}
-		r.resize(rows)
+		r.failure = nil
+		if r.resize(rows); r.failure != nil {
+			r.rows = 0
+			return r.failure
+		}
 	}
 	for i, arg := range args {
 		memory, ok := arg.Memory.(*Memory)

@@ -3,6 +3,7 @@ package cpu
 import (
 	"math"
 
+	"github.com/violin/violin/internal/ir"
 	"github.com/violin/violin/internal/kernel"
 	"github.com/violin/violin/internal/plan"
 )
@@ -11,21 +12,31 @@ import (
 // a level is convex and piecewise linear, so the levels rise to the root and
 // reach it once no further element drops out.
 type thresholdStep struct {
-	*runner
+	sweeper
 	*plan.Threshold
-	height, width, taskRows int
-	crew                    []*workspace
+	height, taskRows int
+	crew             []*workspace
 }
 
-var excessCode = []kernel.Instr{{Op: kernel.Excess, To: 0, From: [5]uint16{1, 2}}}
+// excess sums max(|x| - level, 0), and counts where that is positive. Its arrays are x, the level and the two results.
+var excess = &plan.Fused{
+	Loads: []plan.Load{{Access: plan.Each}, {Access: plan.Once}, {Access: plan.Immediate}},
+	Code: []plan.Instr{
+		{Op: ir.Abs, Args: []int{0}}, {Op: ir.Sub, Args: []int{3, 1}},
+		{Op: ir.Less, Args: []int{2, 4}}, {Op: ir.Select, Args: []int{5, 4, 2}},
+	},
+	Stores: []plan.Store{{Access: plan.Once, Reduce: ir.Sum, Buffer: 1, Value: 6}, {Access: plan.Once, Reduce: ir.Sum, Buffer: 2, Value: 5}},
+}
 
 func (t *thresholdStep) bind(rows int) {
 	const usualPasses = 16
-	t.height, t.width = t.Rows.At(rows), t.Cols.At(rows)
-	t.taskRows = max(1, fusedTask/usualPasses/t.width)
-	t.crew = t.machine.crew(ceilDiv(t.height, t.taskRows), usualPasses*t.height*t.width)
+	t.height = t.Rows.At(rows)
+	t.shape(1, t.Cols.At(rows), kernel.Cached)
+	t.taskRows = max(1, fusedTask/usualPasses/t.cols)
+	t.crew = t.machine.crew(ceilDiv(t.height, t.taskRows), usualPasses*t.height*t.cols)
+	t.staff(t.crew)
 	for _, w := range t.crew {
-		w.temps.reserve(line)
+		w.produced.reserve(line)
 	}
 }
 
@@ -33,16 +44,13 @@ func (t *thresholdStep) run() { team.run(t, ceilDiv(t.height, t.taskRows), len(t
 
 func (t *thresholdStep) task(worker, index int) {
 	w := t.crew[worker]
-	slots := w.slots[:]
-	w.chain = kernel.Chain{Code: excessCode, Slots: slots, Rows: 1, Cols: t.width}
+	sum, number := kernel.Cursor{At: w.produced.at(0)}, kernel.Cursor{At: w.produced.at(t.Size)}
 	for row := index * t.taskRows; row < min(t.height, (index+1)*t.taskRows); row++ {
-		sums, level := w.temps.at(0), t.at(t.Out, row)
-		slots[0].At, slots[1].At, slots[2].At = sums, t.at(t.In, row*t.width), level
+		level := t.at(t.Out, row)
 		t.Fill(level, 0, 1)
 		for before := math.Inf(1); ; {
-			t.Fill(sums, 0, 2)
-			t.Set.Run(&w.chain)
-			excess, count := t.Load(sums), t.Load(w.temps.at(t.Size))
+			t.direct(w, 1, t.cols, kernel.Cursor{At: t.at(t.In, row*t.cols)}, kernel.Cursor{At: level}, sum, number)
+			excess, count := t.Load(sum.At), t.Load(number.At)
 			if !(excess > t.Radius && count < before) {
 				break
 			}

@@ -1,5 +1,6 @@
-// Package kernel holds the CPU's inner loops: generated AVX-512 and AVX2 code,
-// and portable Go with the same contracts.
+// Package kernel holds the CPU's inner loops. With AVX-512 or AVX2 each is compiled
+// when it is first asked for, so that it has its strides as constants and keeps a whole
+// formula in registers. Portable Go meets the same contracts everywhere else.
 //
 // Strides count bytes. A kernel touches only the elements that it is given. The
 // vector kernels treat subnormal numbers as zero, so that underflow costs no time.
@@ -7,12 +8,16 @@ package kernel
 
 import (
 	"fmt"
+	"slices"
+	"sync"
 	"unsafe"
 
-	"github.com/violin/violin/internal/ir"
-)
+	"golang.org/x/sys/cpu"
 
-//go:generate go run -C gen -tags purego . -dir ..
+	"github.com/violin/violin/internal/ir"
+	"github.com/violin/violin/internal/simd"
+	"github.com/violin/violin/internal/x86"
+)
 
 // The kernel levels.
 const (
@@ -21,87 +26,59 @@ const (
 	Portable = "portable"
 )
 
-// Set is the kernels of one level for one element type.
+// Set makes the kernels of one level for one element type.
 type Set struct {
 	Size  int // bytes in an element
 	Lanes int // elements in a vector
 
-	// Outer[m-1] computes m rows of C = A B by broadcasting A. B is read in
-	// tiles of two vectors: BTile apart, with BStep between values of k.
-	Outer []func(*Tile)
-	// Dot[m-1] computes m rows of C = A B' as dot products. Both factors are
-	// contiguous in k, and BStep separates the rows of B.
-	Dot []func(*Tile)
-	// Move copies a block.
-	Move func(*Block)
-	// Burn does nothing but count rounds of BurnVectors multiply-adds.
-	Burn func(rounds int)
-
-	transpose func(*Block) // whole 32-byte by 16-byte pieces only
-	chain     func(*Chain) int
-	portable  func(*Chain, *Instr)
+	target simd.Target // zero for the portable level
 }
 
-// BurnVectors is enough independent vectors to hide a multiply-add's latency.
-const BurnVectors = 12
+// Compiled reports whether the kernels are machine code.
+func (s *Set) Compiled() bool { return s.target.Bytes != 0 }
 
-// Tile is the arguments of a product kernel.
-type Tile struct {
-	A, B, C      unsafe.Pointer
-	ARow, AStep  int // between rows of A, and between values of k
-	BStep, BTile int
-	CRow         int
-	N, K         int
-	Accumulate   bool // add to C instead of replacing it
-
-	// Ahead is addresses to prefetch, which need not be valid. They advance
-	// by AheadStep in each pass of the k loop, from a start that advances by
-	// AheadTile with each tile of columns.
-	Ahead                [3]uintptr
-	AheadStep, AheadTile int
-}
-
-// Block is Rows x Cols elements to copy.
-type Block struct {
-	To, From       unsafe.Pointer
-	ToRow, FromRow int
-	Rows, Cols     int
-}
-
-// Transpose copies row i of the block to column i of its target.
-func (s *Set) Transpose(b *Block) {
-	rows, cols := b.Rows, b.Cols
-	wholeRows, wholeCols := rows&^(32/s.Size-1), cols&^(16/s.Size-1)
-	if s.transpose == nil || wholeRows == 0 || wholeCols == 0 {
-		wholeRows, wholeCols = 0, 0
-	} else {
-		b.Rows, b.Cols = wholeRows, wholeCols
-		s.transpose(b)
+// hardwareLevels returns the vector levels that the processor has, fastest first.
+func hardwareLevels() []string {
+	switch x := &cpu.X86; {
+	case !x86.Supported || !x.HasAVX2 || !x.HasFMA:
+		return nil
+	case x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512VL:
+		return []string{AVX512, AVX2}
 	}
-	for i := range rows {
-		first := 0
-		if i < wholeRows {
-			first = wholeCols
-		}
-		if first < cols {
-			s.Gather(unsafe.Add(b.To, first*b.ToRow+i*s.Size), unsafe.Add(b.From, i*b.FromRow+first*s.Size), b.ToRow, s.Size, cols-first)
-		}
-	}
+	return []string{AVX2}
 }
 
-// Gather copies n elements between strided places.
-func (s *Set) Gather(to, from unsafe.Pointer, toStep, fromStep, n int) {
-	if s.Size == 4 {
-		gather[uint32](to, from, toStep, fromStep, n)
-	} else {
-		gather[uint64](to, from, toStep, fromStep, n)
+// canCompile is nil unless the system forbids programs to make code.
+var canCompile = sync.OnceValue(func() error {
+	_, err := simd.NewWriter(simd.Target{}).Link()
+	return err
+})
+
+// Levels returns the levels that this machine can run, fastest first.
+func Levels() []string {
+	if levels := hardwareLevels(); levels != nil && canCompile() == nil {
+		return append(levels, Portable)
 	}
+	return []string{Portable}
 }
 
-func gather[T uint32 | uint64](to, from unsafe.Pointer, toStep, fromStep, n int) {
-	for i := range n {
-		*(*T)(unsafe.Add(to, i*toStep)) = *(*T)(unsafe.Add(from, i*fromStep))
+// For returns the kernels of a level.
+func For(level string, dtype ir.DType) (*Set, error) {
+	s := &Set{Size: dtype.Size(), Lanes: portableLanes}
+	if level == Portable {
+		return s, nil
 	}
+	if !slices.Contains(hardwareLevels(), level) {
+		return nil, fmt.Errorf("this machine has no %q kernels; it can run %v", level, Levels())
+	}
+	if err := canCompile(); err != nil {
+		return nil, fmt.Errorf("the %s kernels cannot run: %w", level, err)
+	}
+	if s.target = (simd.Target{Size: s.Size, Bytes: 32}); level == AVX512 {
+		s.target.Bytes = 64
+	}
+	s.Lanes = s.target.Lanes()
+	return s, nil
 }
 
 // Load returns the element at p.
@@ -124,17 +101,13 @@ func (s *Set) Fill(p unsafe.Pointer, value float64, n int) {
 	}
 }
 
-// Levels returns the levels that this machine can run, fastest first.
-func Levels() []string { return append(vectorLevels(), Portable) }
-
-// For returns the kernels of a level.
-func For(level string, dtype ir.DType) (*Set, error) {
-	s := portableSet[float64]()
-	if dtype == ir.Float32 {
-		s = portableSet[float32]()
+// byType returns the float32 or the float64 choice.
+func byType[T any](s *Set, single, double T) T {
+	if s.Size == 4 {
+		return single
 	}
-	if level != Portable && !useVectors(s, level) {
-		return nil, fmt.Errorf("this machine has no %q kernels; it can run %v", level, Levels())
-	}
-	return s, nil
+	return double
 }
+
+// argument returns a field of the struct that a routine was given.
+func argument(offset uintptr) x86.Operand { return x86.DI.At(int(offset)) }

@@ -7,23 +7,26 @@ import (
 )
 
 // execute runs one instruction of a chain in plain Go.
-func execute[T float](c *Chain, instr *Instr) {
-	if instr.Op >= Splat {
+func execute[T float](c *chain, instr *instruction) {
+	if instr.op >= opSplat {
 		executeShaped[T](c, instr)
 		return
 	}
-	n := c.Rows * c.Cols
-	to := view[T](c.Slots[instr.To].At, 0, n)
-	// Masking an index with Moves reads a splat's first element.
+	n := c.rows * c.cols
+	to := view[T](c.slots[instr.to].at, 0, n)
+	// Masking an index with the second result reads a splat's one element.
 	operand := func(i int) ([]T, int) {
-		slot := c.Slots[instr.From[i]]
-		return view[T](slot.At, 0, (n-1)&slot.Moves+1), slot.Moves
+		s := c.slots[instr.from[i]]
+		if s.tile {
+			return view[T](s.at, 0, n), -1
+		}
+		return view[T](s.at, 0, 1), 0
 	}
 	x, mx := operand(0)
 	y, my := operand(1)
 	z, mz := operand(2)
-	switch instr.Op {
-	case Move:
+	switch instr.op {
+	case opMove:
 		for i := range to {
 			to[i] = x[i&mx]
 		}
@@ -39,41 +42,41 @@ func execute[T float](c *Chain, instr *Instr) {
 		for i := range to {
 			to[i] = x[i&mx] * y[i&my]
 		}
-	case MulAdd:
+	case opMulAdd:
 		for i := range to {
 			to[i] = x[i&mx]*y[i&my] + z[i&mz]
 		}
-	case MulSub:
+	case opMulSub:
 		for i := range to {
 			to[i] = x[i&mx]*y[i&my] - z[i&mz]
 		}
-	case NegMulAdd:
+	case opNegMulAdd:
 		for i := range to {
 			to[i] = z[i&mz] - x[i&mx]*y[i&my]
 		}
-	case Mix:
+	case opMix:
 		w, _ := operand(3)
 		for i := range to {
 			to[i] = flush(x[i&mx]*z[0] + y[i&my]*w[0])
 		}
-	case MixSquare:
+	case opMixSquare:
 		w, _ := operand(3)
 		for i := range to {
 			to[i] = flush(x[i&mx]*z[0] + y[i&my]*y[i&my]*w[0])
 		}
-	case SubDivRoot:
+	case opSubDivRoot:
 		floor, _ := operand(3)
 		scale, _ := operand(4)
 		for i := range to {
 			to[i] = z[i&mz] - scale[0]*(x[i&mx]/(T(math.Sqrt(float64(y[i&my])))+floor[0]))
 		}
-	case DivRoot:
+	case opDivRoot:
 		for i := range to {
 			to[i] = x[i&mx] / (T(math.Sqrt(float64(y[i&my]))) + z[0])
 		}
 	default:
 		for i := range to {
-			to[i] = flush(T(instr.Op.Eval(float64(x[i&mx]), float64(y[i&my]), float64(z[i&mz]))))
+			to[i] = flush(T(instr.op.Eval(float64(x[i&mx]), float64(y[i&my]), float64(z[i&mz]))))
 		}
 	}
 }
@@ -91,35 +94,26 @@ func flush[T float](x T) T {
 	return x
 }
 
-func executeShaped[T float](c *Chain, instr *Instr) {
-	rows, cols := c.Rows, c.Cols
-	to, from := c.Slots[instr.To].At, c.Slots[instr.From[0]].At
-	switch instr.Op {
-	case Splat:
+func executeShaped[T float](c *chain, instr *instruction) {
+	rows, cols := c.rows, c.cols
+	to, from := c.slots[instr.to].at, c.slots[instr.from[0]].at
+	switch instr.op {
+	case opSplat:
 		*(*T)(to) = *(*T)(from)
-	case SpreadRows:
+	case opSpreadRows:
 		for i, x := range view[T](from, 0, rows) {
 			fill(view[T](to, 0, rows*cols)[i*cols:][:cols], x)
 		}
-	case SpreadCols:
+	case opSpreadCols:
 		for i := range rows {
 			copy(view[T](to, 0, rows*cols)[i*cols:], view[T](from, 0, cols))
 		}
-	case SumRows, MaxRows:
-		reduceRows(view[T](to, 0, rows), view[T](from, 0, rows*cols), instr.Op == MaxRows)
-	case SumAll, MaxAll:
-		reduceRows(view[T](to, 0, 1), view[T](from, 0, rows*cols), instr.Op == MaxAll)
-	case SumCols, MaxCols:
-		reduceCols(view[T](to, 0, cols), view[T](from, 0, rows*cols), instr.Op == MaxCols)
-	case Excess:
-		level, sums := *(*T)(c.Slots[instr.From[1]].At), view[T](to, 0, 2)
-		var excess, count float64
-		for _, x := range view[T](from, 0, rows*cols) {
-			if over := max(x, -x) - level; over > 0 {
-				excess, count = excess+float64(over), count+1
-			}
-		}
-		sums[0], sums[1] = sums[0]+T(excess), sums[1]+T(count)
+	case opSumRows, opMaxRows:
+		reduceRows(view[T](to, 0, rows), view[T](from, 0, rows*cols), instr.op == opMaxRows)
+	case opSumAll, opMaxAll:
+		reduceRows(view[T](to, 0, 1), view[T](from, 0, rows*cols), instr.op == opMaxAll)
+	case opSumCols, opMaxCols:
+		reduceCols(view[T](to, 0, cols), view[T](from, 0, rows*cols), instr.op == opMaxCols)
 	}
 }
 

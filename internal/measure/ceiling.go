@@ -68,12 +68,16 @@ func (c Case) arithmetic(dtype ir.DType) (j *job, operations float64, err error)
 	if err != nil {
 		return nil, 0, err
 	}
+	burn, err := kernels.Burn()
+	if err != nil {
+		return nil, 0, err
+	}
 	return &job{free: func() {}, repeat: func(n int) error {
 		var cores sync.WaitGroup
 		for range host.Threads() {
 			cores.Go(func() {
 				for range n {
-					kernels.Burn(rounds)
+					burn(rounds)
 				}
 			})
 		}

@@ -1,17 +1,16 @@
-package cpu
+package kernel
 
 import (
 	"slices"
 
 	"github.com/violin/violin/internal/ir"
-	"github.com/violin/violin/internal/kernel"
 	"github.com/violin/violin/internal/plan"
 )
 
-// chainCode is a fused step as kernel instructions. Its slots are the step's
+// chainCode is a fused step as the portable kernels' instructions. Its slots are the step's
 // loads, its stores, and then those in private.
 type chainCode struct {
-	code    []kernel.Instr
+	code    []instruction
 	private []bool // whether each is a tile, or else a splat
 	tiles   int    // the tiles that a pass touches, in memory or not
 }
@@ -61,7 +60,7 @@ func compileChain(f *plan.Fused, manyRows bool) *chainCode {
 		}
 	}
 	for _, s := range late {
-		c.emit(kernel.Move, c.storeSlot(s), c.slot[f.Stores[s].Value])
+		c.emit(opMove, c.storeSlot(s), c.slot[f.Stores[s].Value])
 	}
 	return &c.chainCode
 }
@@ -69,9 +68,9 @@ func compileChain(f *plan.Fused, manyRows bool) *chainCode {
 func (c *chainCompiler) storeSlot(store int) int { return len(c.f.Loads) + store }
 
 func (c *chainCompiler) emit(op ir.Op, to int, from ...int) {
-	instr := kernel.Instr{Op: op, To: uint16(to)}
-	for i := range instr.From {
-		instr.From[i] = uint16(from[min(i, len(from)-1)])
+	instr := instruction{op: op, to: uint16(to)}
+	for i := range instr.from {
+		instr.from[i] = uint16(from[min(i, len(from)-1)])
 	}
 	c.code = append(c.code, instr)
 }
@@ -94,16 +93,16 @@ func (c *chainCompiler) read(value int, manyRows bool) int {
 		return c.slot[value]
 	}
 	spread := func(op ir.Op) {
-		c.slot[value] = c.newSlot(op != kernel.Splat)
+		c.slot[value] = c.newSlot(op != opSplat)
 		c.emit(op, c.slot[value], value)
 	}
 	switch access := c.f.Loads[value].Access; {
 	case c.scalar[value] && access != plan.Immediate:
-		spread(kernel.Splat)
+		spread(opSplat)
 	case access == plan.PerRow:
-		spread(kernel.SpreadRows)
+		spread(opSpreadRows)
 	case access == plan.PerCol && manyRows:
-		spread(kernel.SpreadCols)
+		spread(opSpreadCols)
 	default:
 		c.slot[value] = value
 	}
@@ -145,7 +144,7 @@ func (c *chainCompiler) reduce(s int, manyRows bool) {
 	from := c.read(store.Value, manyRows)
 	if store.Value < len(c.scalar) && c.scalar[store.Value] { // reductions read whole tiles
 		tile := c.newSlot(true)
-		c.emit(kernel.Move, tile, from)
+		c.emit(opMove, tile, from)
 		from, c.idle = tile, append(c.idle, tile)
 	}
 	c.emit(reductionOp(store.Reduce, store.Access), c.storeSlot(s), from)
@@ -153,9 +152,9 @@ func (c *chainCompiler) reduce(s int, manyRows bool) {
 }
 
 func reductionOp(reduce ir.Op, access plan.Access) ir.Op {
-	ops := [...]ir.Op{plan.PerRow: kernel.SumRows, plan.PerCol: kernel.SumCols, plan.Once: kernel.SumAll}
+	ops := [...]ir.Op{plan.PerRow: opSumRows, plan.PerCol: opSumCols, plan.Once: opSumAll}
 	if reduce == ir.ReduceMax {
-		ops = [...]ir.Op{plan.PerRow: kernel.MaxRows, plan.PerCol: kernel.MaxCols, plan.Once: kernel.MaxAll}
+		ops = [...]ir.Op{plan.PerRow: opMaxRows, plan.PerCol: opMaxCols, plan.Once: opMaxAll}
 	}
 	return ops[access]
 }

@@ -1,10 +1,9 @@
-package cpu
+package kernel
 
 import (
 	"slices"
 
 	"github.com/violin/violin/internal/ir"
-	"github.com/violin/violin/internal/kernel"
 	"github.com/violin/violin/internal/plan"
 )
 
@@ -12,15 +11,7 @@ import (
 // compound ones, each of which saves a pass over the tile. An op that has been
 // taken into another has no arguments. scalar marks the loads that are splats.
 func combine(f *plan.Fused, scalar []bool) []plan.Instr {
-	p := peephole{code: slices.Clone(f.Code), scalar: scalar, uses: make([]int, len(f.Loads)+len(f.Code))}
-	for _, instr := range f.Code {
-		for _, arg := range instr.Args {
-			p.uses[arg]++
-		}
-	}
-	for _, store := range f.Stores {
-		p.uses[store.Value]++
-	}
+	p := peephole{code: slices.Clone(f.Code), scalar: scalar, uses: usesOf(f)}
 	for i := len(p.code) - 1; i >= 0; i-- {
 		if instr := &p.code[i]; instr.Args != nil {
 			p.rewrite(instr)
@@ -92,29 +83,29 @@ func (p peephole) rewrite(instr *plan.Instr) {
 			a, b = b, a
 		}
 		if square := p.square(b[0]); square != nil {
-			become(kernel.MixSquare, []int{a[0], square.Args[0], a[1], b[1]}, left, right, square)
+			become(opMixSquare, []int{a[0], square.Args[0], a[1], b[1]}, left, right, square)
 		} else {
-			become(kernel.Mix, []int{a[0], b[0], a[1], b[1]}, left, right)
+			become(opMix, []int{a[0], b[0], a[1], b[1]}, left, right)
 		}
 	case instr.Op == ir.Add && right != nil:
-		become(kernel.MulAdd, []int{right.Args[0], right.Args[1], x}, right)
+		become(opMulAdd, []int{right.Args[0], right.Args[1], x}, right)
 	case instr.Op == ir.Add && left != nil:
-		become(kernel.MulAdd, []int{left.Args[0], left.Args[1], y}, left)
+		become(opMulAdd, []int{left.Args[0], left.Args[1], y}, left)
 	case instr.Op == ir.Sub && right != nil:
 		var division *plan.Instr
 		if b != nil {
 			division = p.made(b[0], ir.Div)
 		}
 		if args, sum, root := p.divRoot(division); args != nil {
-			become(kernel.SubDivRoot, []int{args[0], args[1], x, args[2], b[1]}, right, division, sum, root)
+			become(opSubDivRoot, []int{args[0], args[1], x, args[2], b[1]}, right, division, sum, root)
 		} else {
-			become(kernel.NegMulAdd, []int{right.Args[0], right.Args[1], x}, right)
+			become(opNegMulAdd, []int{right.Args[0], right.Args[1], x}, right)
 		}
 	case instr.Op == ir.Sub && left != nil:
-		become(kernel.MulSub, []int{left.Args[0], left.Args[1], y}, left)
+		become(opMulSub, []int{left.Args[0], left.Args[1], y}, left)
 	case instr.Op == ir.Div:
 		if args, sum, root := p.divRoot(instr); args != nil {
-			become(kernel.DivRoot, args, sum, root)
+			become(opDivRoot, args, sum, root)
 		}
 	}
 }
