@@ -65,7 +65,7 @@ func (o *outerProduct) bind(int) {
 	budget := outerBand * max(o.Lanes*o.Size/32, 1)
 	depth := min(max(budget/(n*o.Size), outerDepth), narrowDepth)
 	if o.streamed {
-		depth = streamDepth
+		depth = max(streamDepth, nearby/2/(n*o.Size))
 	} else if o.k <= depth*3/2 {
 		depth = o.k
 	}

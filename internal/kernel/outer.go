@@ -29,7 +29,10 @@ func (s *Set) TileFor(m, n, most int) (rows, cols int) {
 	// cost is in half-cycles for each value of k: a core does two multiply-adds
 	// and two loads in a cycle, and waits four cycles for a sum. Other work counts a little.
 	cost := func(rows, vectors int) float64 {
-		return float64(max(rows*vectors, rows+vectors, 8)*min(rows*vectors, 1)) + float64(rows+2*vectors)/4*float64(min(rows*vectors, 1))
+		if rows*vectors == 0 {
+			return 0
+		}
+		return float64(max(rows*vectors, rows+vectors, 8)) + float64(rows+2*vectors)/4
 	}
 	var best float64
 	sums, across := s.target.Registers()*3/4, (n+s.Lanes-1)/s.Lanes

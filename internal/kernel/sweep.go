@@ -99,7 +99,7 @@ func (spec sweepSpec) write(w *simd.Writer, f *Formula) {
 			if spec.strided {
 				k.prefetch(argument(unsafe.Offsetof(r.Ahead)), copies*w.Bytes)
 			}
-			b.Emit(0)
+			b.Emit()
 			w.Advance(column.Direct(), copies*w.Bytes)
 		})
 	}
@@ -116,7 +116,7 @@ func (spec sweepSpec) write(w *simd.Writer, f *Formula) {
 					whole(one, 1)
 				}
 				if spec.tail > 0 {
-					w.If(left, func() { k.block(1, spec.tail).Emit(0) })
+					w.If(left, func() { k.block(1, spec.tail).Emit() })
 				}
 			})
 			k.nextRow()
@@ -144,7 +144,7 @@ func (k *walk) reducing(access plan.Access, body func()) {
 			after.Write(k.place(i), after.Fold(a.combiner(), after.Slot(k.vectors[i])))
 		}
 	}
-	before.Emit(0)
+	before.Emit()
 	body()
-	after.Emit(0)
+	after.Emit()
 }

@@ -8,9 +8,6 @@ import (
 	"github.com/violin/violin/internal/x86"
 )
 
-// LeastRegisters is the number of vector registers that any block can make do with.
-const LeastRegisters = 4
-
 const (
 	never = math.MaxInt32
 	none  = -1
@@ -64,9 +61,8 @@ func (b *Block) Pressure() int {
 // moves to memory the value whose next use is furthest away.
 type allocator struct {
 	*Block
-	holder   []int32 // of each register from lowest on
-	lowest   x86.Vec
-	register []int8  // of each node, as an index into holder
+	holder   []int32 // of each register
+	register []int8  // of each node
 	use      []int32 // of each node, the next
 	homes    []x86.Operand
 	spare    []x86.Operand // scratch vectors to reuse
@@ -75,12 +71,12 @@ type allocator struct {
 	after    *[3]int32
 }
 
-// Emit writes the block's code, which changes the vector registers from lowest on.
-func (b *Block) Emit(lowest x86.Vec) {
+// Emit writes the block's code, which may change any vector register.
+func (b *Block) Emit() {
 	first, next := b.lifetimes()
 	a := allocator{
-		Block: b, lowest: lowest, use: first, homes: make([]x86.Operand, len(b.nodes)),
-		holder: slices.Repeat([]int32{none}, b.Registers()-int(lowest)), register: slices.Repeat([]int8{none}, len(b.nodes)),
+		Block: b, use: first, homes: make([]x86.Operand, len(b.nodes)),
+		holder: slices.Repeat([]int32{none}, b.Registers()), register: slices.Repeat([]int8{none}, len(b.nodes)),
 	}
 	for i := range b.nodes {
 		n := &b.nodes[i]
@@ -92,7 +88,7 @@ func (b *Block) Emit(lowest x86.Vec) {
 	}
 }
 
-func (a *allocator) vec(value int32) x86.Vec { return a.lowest + x86.Vec(a.register[value]) }
+func (a *allocator) vec(value int32) x86.Vec { return x86.Vec(a.register[value]) }
 
 func (a *allocator) assign(value int32, register int) x86.Vec {
 	a.holder[register], a.register[value] = value, int8(register)

@@ -98,22 +98,8 @@ func (a *Assembler) NewLabel() Label {
 // Place fixes a label at the next instruction.
 func (a *Assembler) Place(l Label) { a.labels[l] = len(a.text) }
 
-// Align pads with no-ops up to a multiple of a power of two, at most 64.
-func (a *Assembler) Align(bytes int) {
-	for gap := -len(a.text) & (bytes - 1); gap > 0; gap = -len(a.text) & (bytes - 1) {
-		switch {
-		case gap >= 8:
-			a.put(0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0)
-		case gap >= 3:
-			a.put(0x0f, 0x1f, 0)
-		default:
-			a.put(0x90)
-		}
-	}
-}
-
-// Image returns the code, followed by its constants. It must be loaded at a multiple of 64.
-func (a *Assembler) Image() ([]byte, error) {
+// image returns the code, followed by its constants. It must be loaded at a multiple of 64.
+func (a *Assembler) image() ([]byte, error) {
 	const trap = 0xcc
 	image := append([]byte(nil), a.text...)
 	// A spare line keeps the constants out of the instruction cache.
@@ -169,9 +155,10 @@ func (a *Assembler) operands(reg uint8, o Operand, scale int, immediate ...byte)
 		default:
 			a.put(mode | reg | base)
 		}
-		if mode == 0x40 {
+		switch mode {
+		case 0x40:
 			a.put(uint8(o.offset / scale))
-		} else if mode == 0x80 {
+		case 0x80:
 			a.put32(o.offset)
 		}
 	}

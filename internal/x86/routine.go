@@ -16,7 +16,7 @@ var routines atomic.Uint32
 
 // Link makes the assembled code executable.
 func (a *Assembler) Link() (*Routine, error) {
-	image, err := a.Image()
+	image, err := a.image()
 	if err != nil {
 		return nil, err
 	}
