@@ -34,6 +34,7 @@ type outerProduct struct {
 	then         sweeper
 
 	panel, tile     int // the rows and the columns of the kernel's tile
+	group           int // the rows that are updated together
 	band, block     int
 	blocks          int
 	slabs           []span
@@ -148,6 +149,9 @@ func (o *outerProduct) divide() {
 	if !o.streamed {
 		rows = min(rows, max(m*o.blocks/wanted, unit))
 	}
+	if wanted == 1 {
+		rows = roundUp(rows, unit)
+	}
 	o.cut(o.a, rows, unit)
 	o.hire(o.tasks())
 }
@@ -159,7 +163,7 @@ func (o *outerProduct) taskSlabs() int { return len(o.slabs) / o.parts }
 // waits reports whether the kernel's results go to the workspace first.
 func (o *outerProduct) waits() bool { return o.swapped || o.Then != nil }
 
-// reuses reports whether one panel of results is all that wait at a time.
+// reuses reports whether the waiting results need room for only one group of rows.
 func (o *outerProduct) reuses() bool { return o.Then != nil && len(o.slabs) == 1 }
 
 func (o *outerProduct) reserve() {
@@ -169,8 +173,11 @@ func (o *outerProduct) reserve() {
 	}
 	o.aPack, o.bPack = o.a.newPacker(o.panel, o.depth), o.b.newPacker(o.tile, o.depth)
 	waiting, width := tallest, o.block
+	if o.group = o.panel; o.m*o.n*o.Size <= cached {
+		o.group *= max(1, nearby/2/(o.panel*o.band*o.Size))
+	}
 	if o.reuses() {
-		waiting, width = o.panel, o.band
+		waiting, width = o.group, o.band
 	}
 	if o.pitch = o.n * o.Size; o.waits() {
 		o.pitch = (ceilDiv(roundUp(width, o.tile)*o.Size, line) | 1) * line
@@ -221,6 +228,9 @@ func (o *outerProduct) compile() {
 		o.aheadRows = ceilDiv(o.pass, ceilDiv(o.m, o.panel))
 	case !o.packA && o.a.alongK && o.a.length*o.k*o.Size > nearby && !o.far():
 		o.pass, o.aheadRows = line/o.Size/2, ceilDiv(o.panel, tiles)
+		if tiles == 1 { // a line of each row in a pass, where that is a vector
+			o.pass = max(o.pass, o.Lanes)
+		}
 	}
 	o.kernels.reset()
 	for i := range o.a.parts {

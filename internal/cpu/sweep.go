@@ -13,7 +13,12 @@ type sweeper struct {
 	formula    *kernel.Formula
 	sweep      kernel.Sweep
 	rows, cols int
+	strides    []stride // of each array
+	produced   int      // the array that is an enclosing product, or -1
 }
+
+// stride is the bytes that an array moves with each row and each column of the domain.
+type stride struct{ buffer, row, col int }
 
 // region is a rectangle of the domain.
 type region struct{ row, col, rows, cols int }
@@ -28,6 +33,21 @@ func (s *sweeper) shape(rows, cols int, layout kernel.Layout) {
 	s.rows, s.cols = rows, cols
 	s.sweep, err = s.Sweep(s.formula, cols, layout)
 	s.note(err)
+	s.strides, s.produced = s.strides[:0], -1
+	for i, a := range s.formula.Arrays {
+		next := stride{buffer: a.Buffer}
+		switch a.Access {
+		case plan.Produced:
+			s.produced = i
+		case plan.Each:
+			next.row, next.col = cols*s.Size, s.Size
+		case plan.PerRow:
+			next.row = s.Size
+		case plan.PerCol:
+			next.col = s.Size
+		}
+		s.strides = append(s.strides, next)
+	}
 }
 
 // staff gives workers the memory that the sweep needs.
@@ -42,20 +62,13 @@ func (s *sweeper) staff(crew []*workspace) {
 
 // aim points a worker at a region. produced holds its part of an enclosing product.
 func (s *sweeper) aim(w *workspace, r region, produced kernel.Cursor) *kernel.Region {
-	for i, a := range s.formula.Arrays {
-		var row, col int
-		switch a.Access {
-		case plan.Produced:
-			w.cursors[i] = produced
-			continue
-		case plan.Each:
-			row, col = s.cols*s.Size, s.Size
-		case plan.PerRow:
-			row = s.Size
-		case plan.PerCol:
-			col = s.Size
+	cursors, buffers := w.cursors[:len(s.strides)], s.buffers
+	for i, a := range s.strides {
+		if i == s.produced {
+			cursors[i] = produced
+		} else {
+			cursors[i] = kernel.Cursor{At: unsafe.Add(buffers[a.buffer], r.row*a.row+r.col*a.col), Row: a.row}
 		}
-		w.cursors[i] = kernel.Cursor{At: unsafe.Add(s.buffers[a.Buffer], r.row*row+r.col*col), Row: row}
 	}
 	w.region.Cursors, w.region.Rows, w.region.Cols, w.region.Ahead = w.cursors, r.rows, r.cols, s.cols*s.Size
 	return &w.region

@@ -37,7 +37,7 @@ func (s *Set) TileFor(m, n, most int) (rows, cols int) {
 	var best float64
 	sums, across := s.target.Registers()*3/4, (n+s.Lanes-1)/s.Lanes
 	for vectors := 1; vectors <= min(across, 4); vectors++ {
-		for height := min(m, most, 12, sums/vectors, (s.target.Registers()-1-vectors)/vectors); height > 0; height-- {
+		for height := min(m, most, 16, sums/vectors, (s.target.Registers()-1-vectors)/vectors); height > 0; height-- {
 			panel := func(rows int) float64 {
 				return float64(across/vectors)*cost(rows, vectors) + cost(rows, across%vectors)
 			}
@@ -117,6 +117,10 @@ func (w outerWriter) steps(count, ahead int) {
 			w.Load(row+x86.Vec(j), atB.At(k*w.BStep+j*w.Bytes), w.count(j))
 		}
 		for i := range w.Rows {
+			if w.EVEX && w.vectors() == 1 {
+				w.Vector(x86.Instr{Op: mulAdd, Size: w.Size, Bytes: w.Bytes, To: w.sum(i, 0), X: row, Y: atA.At(k*w.AStep + i*w.ARow), Repeat: true})
+				continue
+			}
 			x := row + x86.Vec(w.vectors()+turn%spare)
 			turn++
 			w.Do(x86.Broadcast, x, 0, atA.At(k*w.AStep+i*w.ARow))

@@ -70,7 +70,7 @@ func vectorSamples(op Op, evex bool, single, double, operands string) (samples [
 				sources[fmt.Sprint(letter, r[2])] = r[2].Direct()
 			}
 			for text, y := range sources {
-				i := Instr{Op: op, Size: size, Bytes: bytes, To: r[0], X: r[1], Y: y, Imm: 9}
+				i := Instr{Op: op, Size: size, Bytes: bytes, To: r[0], X: r[1], Y: y, Imm: 9, Repeat: strings.HasSuffix(name, ".BCST")}
 				if strings.Contains(operands, "k") {
 					i.Mask, i.Clear = 5, strings.HasSuffix(name, ".Z")
 				}
@@ -102,6 +102,7 @@ func TestEncodingsAgreeWithGosAssembler(t *testing.T) {
 	samples = append(samples, vectorSamples(Round, false, "VROUNDPS", "VROUNDPD", "i, y, t")...)
 	samples = append(samples, vectorSamples(LoadMasked, false, "VMASKMOVPS", "VMASKMOVPD", "m, x, t")...)
 	samples = append(samples, vectorSamples(Round, true, "VRNDSCALEPS", "VRNDSCALEPD", "i, y, t")...)
+	samples = append(samples, vectorSamples(Fused(MulAdd, XTimesY), true, "VFMADD231PS.BCST", "VFMADD231PD.BCST", "m, x, t")...)
 	samples = append(samples, vectorSamples(Scale, true, "VSCALEFPS", "VSCALEFPD", "y, x, t")...)
 	samples = append(samples, vectorSamples(ShuffleQuarters, true, "VSHUFF32X4", "VSHUFF64X2", "i, y, x, t")...)
 	samples = append(samples, vectorSamples(BlendMasked, true, "VBLENDMPS", "VBLENDMPD", "y, x, k, t")...)

@@ -64,7 +64,6 @@ type Condition uint8
 // The conditions, on signed numbers.
 const (
 	Zero        Condition = 0x4
-	NotZero     Condition = 0x5
 	Negative    Condition = 0xc
 	NotNegative Condition = 0xd
 	NotPositive Condition = 0xe

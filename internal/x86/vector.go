@@ -102,6 +102,7 @@ type Instr struct {
 	Imm         uint8
 	Mask        uint8 // with EVEX, the mask register, or 0 for all lanes
 	Clear       bool  // zeroes the lanes outside the mask
+	Repeat      bool  // with EVEX, Y is one element in memory, for all lanes
 }
 
 // Vector adds a vector instruction.
@@ -113,12 +114,15 @@ func (a *Assembler) Vector(i Instr) {
 	high, second, scale := ^extension(uint8(i.To), i.Y)&7<<5, ^uint8(i.X)&15<<3|i.Op.prefix[double], 1
 	switch {
 	case a.EVEX:
-		if scale = i.Bytes; i.Op.traits&scalar != 0 {
+		if scale = i.Bytes; i.Op.traits&scalar != 0 || i.Repeat {
 			scale = i.Size
 		}
 		last := length<<5 | ^uint8(i.X)>>4&1<<3 | i.Mask
 		if i.Clear {
 			last |= 0x80
+		}
+		if i.Repeat {
+			last |= 0x10
 		}
 		a.put(0x62, high|^uint8(i.To)&16|i.Op.table, double<<7|second|4, last)
 	case i.Op.table == 1 && high&0x60 == 0x60:
