@@ -4,7 +4,7 @@
 PYTHON = $$(scripts/conda-env peers python=3.12 numpy scipy scikit-learn jax 'jaxlib=*=cpu*' pytorch-cpu cma safetensors gymnasium)/bin/python
 LINT = $$(scripts/conda-env lint golangci-lint=2.12)/bin/golangci-lint
 
-.PHONY: build test test-race test-peers test-arm64 check-tidy lint bench bench-peers bench-queries bench-blackbox
+.PHONY: build test test-race test-peers test-arm64 test-avx512 check-tidy lint bench bench-peers bench-queries bench-blackbox
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/violin ./examples/diabetes
@@ -21,6 +21,11 @@ test-peers:
 test-arm64:
 	command -v qemu-aarch64 >/dev/null || scripts/debian-packages qemu-user
 	GOARCH=arm64 CGO_ENABLED=0 go test -timeout 30m -short -exec qemu-aarch64 ./engine/... ./nets ./nets/learn ./internal/cpu ./internal/ir
+
+# Where the processor has AVX-512, `make test` covers its kernels too.
+test-avx512:
+	CGO_ENABLED=0 go test -c -o bin/cpu.test ./internal/cpu
+	scripts/emulate-avx512 bin/cpu.test -test.v -test.short -test.run './avx512'
 
 bench:
 	go test -run '^$$' -bench . -count 6 -timeout 60m ./bench

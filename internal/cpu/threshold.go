@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"unsafe"
 
 	"github.com/violin/violin/internal/ir"
 	"github.com/violin/violin/internal/kernel"
@@ -43,14 +44,11 @@ func (t *thresholdStep) bind(rows int) {
 func (t *thresholdStep) run() { team.run(t, ceilDiv(t.height, t.taskRows), len(t.crew)) }
 
 func (t *thresholdStep) task(worker, index int) {
-	w := t.crew[worker]
-	sum, number := kernel.Cursor{At: w.produced.at(0)}, kernel.Cursor{At: w.produced.at(t.Size)}
 	for row := index * t.taskRows; row < min(t.height, (index+1)*t.taskRows); row++ {
 		level := t.at(t.Out, row)
 		t.Fill(level, 0, 1)
 		for before := math.Inf(1); ; {
-			t.direct(w, 1, t.cols, kernel.Cursor{At: t.at(t.In, row*t.cols)}, kernel.Cursor{At: level}, sum, number)
-			excess, count := t.Load(sum.At), t.Load(number.At)
+			excess, count := t.measure(t.crew[worker], t.at(t.In, row*t.cols), level)
 			if !(excess > t.Radius && count < before) {
 				break
 			}
@@ -58,4 +56,27 @@ func (t *thresholdStep) task(worker, index int) {
 			before = count
 		}
 	}
+}
+
+// measure returns the results of excess for a row.
+func (t *thresholdStep) measure(w *workspace, row, level unsafe.Pointer) (sum, count float64) {
+	switch {
+	case t.Compiled():
+		first, second := w.produced.at(0), w.produced.at(t.Size)
+		t.direct(w, 1, t.cols, kernel.Cursor{At: row}, kernel.Cursor{At: level}, kernel.Cursor{At: first}, kernel.Cursor{At: second})
+		return t.Load(first), t.Load(second)
+	case t.Size == 4:
+		return plainExcess(unsafe.Slice((*float32)(row), t.cols), t.Load(level))
+	}
+	return plainExcess(unsafe.Slice((*float64)(row), t.cols), t.Load(level))
+}
+
+// plainExcess is several times faster than the portable kernels' interpreter.
+func plainExcess[T float32 | float64](row []T, level float64) (sum, count float64) {
+	for _, x := range row {
+		if over := math.Abs(float64(x)) - level; over > 0 {
+			sum, count = sum+over, count+1
+		}
+	}
+	return sum, count
 }
