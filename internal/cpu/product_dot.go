@@ -9,6 +9,7 @@ import (
 const (
 	dotDepth = 4 << 10   // bytes of a row of A that stay in the first cache
 	dotBand  = 192 << 10 // bytes of B that stay in the second
+	dotFew   = 32        // the most rows of a factor, for k to be cut into parts
 )
 
 // dotProduct computes A B' with both factors where they lie. A band of rows of B
@@ -41,9 +42,10 @@ func (d *dotProduct) bind(int) {
 	d.depth, d.parts = d.k, 1
 	d.band = evenly(d.n, max(dotBand/(d.k*d.Size), 16), 16)
 	d.taskStrips = max(1, productTask/(d.DotRows()*d.band*d.k))
-	if d.n <= 32 && d.deep(dotDepth/d.Size) {
+	// A band of very long rows would leave the cache before its second strip.
+	if long := d.band*d.k*d.Size > 2*dotBand; (d.n <= dotFew || d.m <= dotFew && long) && d.deep(dotDepth/d.Size) {
 		d.depth = roundUp(ceilDiv(d.k, roundUp(ceilDiv(2*d.k*d.Size, dotDepth), 2)), 16)
-		d.parts, d.band, d.taskStrips = ceilDiv(d.k, d.depth), d.n, len(d.strips)
+		d.parts, d.band, d.taskStrips = ceilDiv(d.k, d.depth), min(d.n, dotFew), len(d.strips)
 	}
 	d.bands, d.bandTasks = ceilDiv(d.n, d.band), ceilDiv(len(d.strips), d.taskStrips)
 	d.hire(d.tasks())

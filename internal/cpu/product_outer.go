@@ -133,8 +133,11 @@ func (o *outerProduct) divide() {
 		rows *= 4
 	}
 	if o.block = o.band; n > m || o.streamed {
-		across := ceilDiv(wanted, ceilDiv(m, rows))
-		o.band = evenly(n, min(o.band, max(ceilDiv(n, max(across, 2*len(o.crew)-2, 1)), 4*o.tile)), o.tile)
+		across := max(ceilDiv(wanted, ceilDiv(m, rows)), 2*len(o.crew)-2)
+		if o.streamed { // memory gives long pieces of a row faster than short ones
+			across = roundUp(ceilDiv(n, o.band), len(o.crew))
+		}
+		o.band = evenly(n, min(o.band, max(ceilDiv(n, across), 4*o.tile)), o.tile)
 		o.block = o.band
 	} else if o.keepsB {
 		o.block = evenly(n, fit, o.band)

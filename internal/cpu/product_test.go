@@ -145,6 +145,8 @@ func TestEachWayToTakeAProduct(t *testing.T) {
 			func(s *productStep) bool { return s.outers.swapped }},
 		{"deep dots", productCase{lengths{9, 4}, lengths{8209}, 7, false, true, false},
 			func(s *productStep) bool { return s.method == &s.dots && s.parts > 1 }},
+		{"deep dots in bands", productCase{lengths{5, 2}, lengths{8209}, 71, false, true, false},
+			func(s *productStep) bool { return s.method == &s.dots && s.parts > 1 && s.dots.bands > 1 }},
 		{"deep outers", productCase{lengths{31, 20}, lengths{8209}, 17, false, true, false},
 			func(s *productStep) bool { return s.method == &s.outers && s.parts > 1 }},
 		{"deep gradient", productCase{lengths{9}, lengths{9001}, 13, true, false, false},
