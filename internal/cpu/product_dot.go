@@ -34,6 +34,9 @@ func (d *dotProduct) suits() bool {
 	if !d.Compiled() {
 		return k >= d.m || d.n < d.Lanes && k >= d.Lanes
 	}
+	if d.n < d.m && d.m > 16 && k < 128 { // a strip's few short sums would not pay for its call
+		return false
+	}
 	return k >= d.Lanes && min(d.m, d.n) < min(k, 16)
 }
 

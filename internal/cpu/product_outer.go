@@ -21,8 +21,8 @@ const (
 // a panel of rows of one factor, a, over a band of the other, b. A task takes a strip
 // of panels and a block of bands, through k a slab at a time.
 //
-// A worker keeps its packed block of b from task to task. If the right factor is large
-// and would have to be transposed, the two change roles, and the result is transposed instead.
+// A worker keeps its packed block of b from task to task. If the right factor is too narrow for
+// vectors, or is large and would have to be transposed, the two change roles, and the result is transposed.
 type outerProduct struct {
 	*product
 	a, b         *factor
@@ -52,8 +52,7 @@ type outerKey struct {
 
 func (o *outerProduct) bind(int) {
 	o.a, o.b = &o.left, &o.right
-	o.swapped = o.Compiled() && o.Then == nil && o.TransB && !o.TransA && o.m*(o.k+o.n) < o.n*o.k
-	if o.swapped {
+	if o.swapped = o.Compiled() && o.swaps(); o.swapped {
 		o.a, o.b = o.b, o.a
 	}
 	m, n := o.a.length, o.b.length
@@ -70,15 +69,11 @@ func (o *outerProduct) bind(int) {
 	} else if o.k <= depth*3/2 {
 		depth = o.k
 	}
-	deep := !o.swapped && o.deep(depth)
-	if deep { // two cores get equal shares
-		depth = ceilDiv(o.k, roundUp(ceilDiv(o.k, depth), 2))
+	if o.parts = o.split(depth); o.parts > 1 {
+		depth = ceilDiv(o.k, roundUp(ceilDiv(o.k, depth), o.parts))
 	}
-	if o.slice(depth, o.packA && o.packB); deep {
-		o.parts = len(o.slabs)
-	} else {
-		o.parts = 1
-	}
+	o.slice(depth, o.packA && o.packB)
+	o.parts = min(o.parts, len(o.slabs))
 	o.band = evenly(n, min(budget/(o.depth*o.Size), 1024), o.tile)
 	if o.streamed {
 		o.band = evenly(n, outerBand/(streamDepth*o.Size), o.tile)
@@ -86,6 +81,28 @@ func (o *outerProduct) bind(int) {
 	o.divide()
 	o.reserve()
 	o.compile()
+}
+
+// swaps reports whether the left factor is the better one to read in vectors.
+func (o *outerProduct) swaps() bool {
+	if o.TransA && !o.TransB {
+		narrow := o.n < o.Lanes || o.n <= streamRows && o.m*o.k*o.Size > cached
+		return narrow && len(o.Blocks) == 1 && o.m > o.n && o.k > o.Lanes && !o.far()
+	}
+	return o.TransB && !o.TransA && o.Then == nil && o.m*(o.k+o.n) < o.n*o.k
+}
+
+// split returns the number of parts to cut k into: an even one, so that two cores get equal shares.
+func (o *outerProduct) split(depth int) int {
+	if o.deep(depth) && depth >= outerDepth {
+		return roundUp(ceilDiv(o.k, depth), 2)
+	}
+	for parts := 16; parts > 2 && o.m*o.n*o.Size <= 2*nearby; parts /= 2 {
+		if share := o.k / parts; share >= outerDepth && o.deep(share) {
+			return parts
+		}
+	}
+	return 1
 }
 
 // tallest returns the most rows that a panel may have.
@@ -125,19 +142,21 @@ func (o *outerProduct) divide() {
 	if len(o.crew) == 1 {
 		wanted = 1
 	}
-	wanted = max(wanted, ceilDiv(len(o.crew), o.batch*o.parts))
+	least := ceilDiv(len(o.crew), o.batch*o.parts)
+	wanted = max(wanted, least)
 	fit := outerBlock / (o.taskSlabs() * o.depth * o.Size)
 	o.keepsB = o.packB && fit >= o.band
 	rows := stripRows
-	if o.packB && !o.keepsB {
-		rows *= 4
+	repacks := o.packB && !o.keepsB // for each strip, so they had better be few
+	if repacks {
+		rows, wanted = 4*rows, least
 	}
 	if o.block = o.band; n > m || o.streamed {
 		across := max(ceilDiv(wanted, ceilDiv(m, rows)), 2*len(o.crew)-2)
-		if o.streamed { // memory gives long pieces of a row faster than short ones
-			across = roundUp(ceilDiv(n, o.band), len(o.crew))
+		if o.streamed || repacks { // memory gives long pieces of a row faster than short ones
+			across = roundUp(ceilDiv(n, o.band), least)
 		}
-		o.band = evenly(n, min(o.band, max(ceilDiv(n, across), 4*o.tile)), o.tile)
+		o.band = evenly(n, min(o.band, max(ceilDiv(n, across), 2*o.tile)), o.tile)
 		o.block = o.band
 	} else if o.keepsB {
 		o.block = evenly(n, fit, o.band)
@@ -149,10 +168,10 @@ func (o *outerProduct) divide() {
 			unit *= 2
 		}
 	}
-	if !o.streamed {
+	if !o.streamed && !o.turns() {
 		rows = min(rows, max(m*o.blocks/wanted, unit))
 	}
-	if wanted == 1 {
+	if wanted == 1 || repacks {
 		rows = roundUp(rows, unit)
 	}
 	o.cut(o.a, rows, unit)
@@ -161,13 +180,16 @@ func (o *outerProduct) divide() {
 
 func (o *outerProduct) tasks() int { return o.batch * o.parts * o.blocks * len(o.strips) }
 
-func (o *outerProduct) taskSlabs() int { return len(o.slabs) / o.parts }
+func (o *outerProduct) taskSlabs() int { return ceilDiv(len(o.slabs), o.parts) }
 
 // waits reports whether the kernel's results go to the workspace first.
 func (o *outerProduct) waits() bool { return o.swapped || o.Then != nil }
 
+// turns reports whether the results are transposed before the update, which then needs one strip for all of a.
+func (o *outerProduct) turns() bool { return o.swapped && o.Then != nil }
+
 // reuses reports whether the waiting results need room for only one group of rows.
-func (o *outerProduct) reuses() bool { return o.Then != nil && len(o.slabs) == 1 }
+func (o *outerProduct) reuses() bool { return o.Then != nil && !o.swapped && len(o.slabs) == 1 }
 
 func (o *outerProduct) reserve() {
 	tallest := 0
@@ -194,6 +216,9 @@ func (o *outerProduct) reserve() {
 		}
 		if o.waits() {
 			w.produced.reserve(waiting * o.pitch)
+		}
+		if o.turns() {
+			w.turned.reserve(o.block * o.n * o.Size)
 		}
 	}
 	if o.later = o.later[:0]; o.Then != nil {
@@ -228,7 +253,7 @@ func (o *outerProduct) compile() {
 	tiles := max(1, o.band/o.tile)
 	switch o.pass, o.aheadRows = 4, 0; {
 	case o.streamed:
-		o.aheadRows = ceilDiv(o.pass, ceilDiv(o.m, o.panel))
+		o.aheadRows = ceilDiv(o.pass, ceilDiv(o.a.length, o.panel))
 	case !o.packA && o.a.alongK && o.a.length*o.k*o.Size > nearby && !o.far():
 		o.pass, o.aheadRows = line/o.Size/2, ceilDiv(o.panel, tiles)
 		if tiles == 1 { // a line of each row in a pass, where that is a vector
@@ -253,7 +278,7 @@ func (o *outerProduct) compileTile(p *part, key outerKey) {
 			spec.ARow, spec.AStep = o.a.strides(p)
 		}
 		if !o.packB {
-			spec.BStep = o.n * o.Size
+			spec.BStep = o.b.length * o.Size
 		} else if o.waits() && o.Compiled() { // both have room for whole vectors
 			spec.Cols = roundUp(spec.Cols, o.Lanes)
 		}

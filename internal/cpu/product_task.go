@@ -29,7 +29,7 @@ func (o *outerProduct) task(worker, index int) {
 		outerProduct: o, w: o.crew[worker], batch: block / o.blocks / o.parts, part: block / o.blocks % o.parts,
 		rows: o.strips[index%len(o.strips)], cols: span{0, o.b.length}.piece(block%o.blocks, o.block),
 	}
-	t.slabs = o.slabs[t.part:][:o.taskSlabs()]
+	t.slabs = o.slabs[t.part*len(o.slabs)/o.parts : (t.part+1)*len(o.slabs)/o.parts]
 	key := packedKey{o, o.round, block}
 	stale := t.w.holdsB != key || !o.keepsB
 	t.w.holdsB, t.w.tiles.Scratch = key, t.w.temps.at(0)
@@ -59,7 +59,7 @@ func (t *outerTask) multiply(slab int, band span) {
 		b, step = t.b.element(&t.b.parts[t.b.find(0, k.first)], t.batch, band.first, k.first), t.tile*t.Size
 	}
 	tiles.K, tiles.BTile, tiles.Accumulate = k.count, step, min(slab, 1)
-	whole, updates := band.count/t.tile, t.Then != nil && slab == len(t.slabs)-1
+	whole, updates := band.count/t.tile, t.Then != nil && !t.swapped && slab == len(t.slabs)-1
 	group := region{t.rows.first, band.first, 0, band.count}
 	first := t.target(group)
 	for panel, row := 0, t.rows.first; row < t.rows.end(); panel, row = panel+1, row+t.panel {
@@ -122,12 +122,12 @@ func (t *outerTask) lookAhead(slab int, band span, area region, stride int) {
 		// Each pass takes a few lines of one row of the next slab, and each panel its share of the band.
 		next, col := t.slabs[(slab+1)%len(t.slabs)], band.first
 		if slab+1 == len(t.slabs) {
-			col = min(t.cols.end()+band.first-t.cols.first, t.n-1)
+			col = min(t.cols.end()+band.first-t.cols.first, t.b.length-1)
 		}
 		panel, panels := (area.row-t.rows.first)/t.panel, ceilDiv(t.rows.count, t.panel)
 		first := next.first + panel*next.count/panels
 		tiles.Ahead = uintptr(t.b.element(&t.b.parts[t.b.find(0, first)], t.batch, col, first))
-		tiles.AheadStep, tiles.AheadTile = t.aheadRows*t.n*t.Size, t.tile*t.Size
+		tiles.AheadStep, tiles.AheadTile = t.aheadRows*t.b.length*t.Size, t.tile*t.Size
 		return
 	}
 	tiles.Ahead = uintptr(tiles.A) + uintptr(area.rows*stride)
@@ -150,9 +150,17 @@ func (t *outerTask) transpose() {
 	for block := range t.Blocks {
 		if rows := t.cols.overlap(t.rowsOf(block)); rows.count > 0 {
 			b := &t.w.block
-			b.To, b.ToRow = t.result(block, t.batch, 0, rows.first, t.rows.first), t.n*t.Size
+			if b.ToRow = t.n * t.Size; t.Then == nil {
+				b.To = t.result(block, t.batch, t.part, rows.first, t.rows.first)
+			} else {
+				b.To = t.w.turned.at(0)
+			}
 			b.From, b.FromRow, b.Rows, b.Cols = t.w.produced.at((rows.first-t.cols.first)*t.Size), t.pitch, t.rows.count, rows.count
 			t.bPack.Transpose(b)
 		}
+	}
+	if t.turns() {
+		t.then.aim(t.w, region{t.cols.first, t.rows.first, t.cols.count, t.rows.count}, kernel.Cursor{At: t.w.turned.at(0), Row: t.n * t.Size})
+		t.then.finish(t.w)
 	}
 }

@@ -91,7 +91,7 @@ func checkProduct[T float32 | float64](t *testing.T, level string, c productCase
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := newRunner(&machine{Set: kernels, dtype: p.DType, threads: 1 + c.n%3}, p)
+	r := newRunner(&machine{Set: kernels, dtype: p.DType, threads: []int{1, 2, 3, 16}[c.n%4]}, p)
 	if err := r.Run(1, views); err != nil {
 		t.Fatal(err)
 	}
@@ -121,6 +121,9 @@ func TestProductsOfRandomShapes(t *testing.T) {
 				if i%3 == 1 {
 					c.heights, c.depths = lengths(3), lengths(1)
 				}
+				if long := []*int{&c.heights[0], &c.depths[0], &c.n}[random.IntN(3)]; i%5 == 0 {
+					*long += random.IntN(5000)
+				}
 				if i&4 == 0 {
 					checkProduct[float32](t, level, c)
 				} else {
@@ -143,6 +146,14 @@ func TestEachWayToTakeAProduct(t *testing.T) {
 			func(s *productStep) bool { return s.outers.swapped }},
 		{"swapped terms", productCase{lengths{70}, lengths{333, 401}, 150, false, true, false},
 			func(s *productStep) bool { return s.outers.swapped }},
+		{"swapped update", productCase{lengths{2501}, lengths{70, 33}, 3, true, false, true},
+			func(s *productStep) bool { return s.outers.turns() && s.outers.streamed }},
+		{"small swapped update", productCase{lengths{45}, lengths{50}, 7, true, false, true},
+			func(s *productStep) bool { return s.outers.turns() && !s.outers.streamed }},
+		{"swapped parts", productCase{lengths{333}, lengths{2111}, 19, true, false, false},
+			func(s *productStep) bool { return s.outers.swapped && s.parts > 1 && s.outers.taskSlabs() > 1 }},
+		{"packed parts", productCase{lengths{47}, lengths{3001}, 201, false, false, false},
+			func(s *productStep) bool { return s.outers.packB && s.parts > 1 && s.outers.taskSlabs() > 1 }},
 		{"deep dots", productCase{lengths{9, 4}, lengths{8209}, 7, false, true, false},
 			func(s *productStep) bool { return s.method == &s.dots && s.parts > 1 }},
 		{"deep dots in bands", productCase{lengths{5, 2}, lengths{8209}, 71, false, true, false},

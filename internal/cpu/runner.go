@@ -33,13 +33,13 @@ func (m *machine) note(err error) {
 // workspace is one worker's memory. Kernel arguments live here so that they
 // need no allocation.
 type workspace struct {
-	temps, packedA, packedB, produced scratch
-	holdsB                            packedKey
-	tiles                             kernel.Tiles
-	block                             kernel.Block
-	region                            kernel.Region
-	cursors                           []kernel.Cursor
-	_                                 [line]byte
+	temps, packedA, packedB, produced, turned scratch
+	holdsB                                    packedKey
+	tiles                                     kernel.Tiles
+	block                                     kernel.Block
+	region                                    kernel.Region
+	cursors                                   []kernel.Cursor
+	_                                         [line]byte
 }
 
 // crew returns the workspaces for a step of so many tasks and so many
