@@ -62,13 +62,12 @@ const ShiftLeft, ShiftRight Vec = 6, 2
 
 // The instructions of VEX alone.
 var (
-	LoadMasked  = prefixed(2, 0x2c, 0x2d, 0)         // X is the mask
-	Blend       = prefixed(3, 0x4a, 0x4b, immediate) // Y where register Imm/16 is negative, else X
-	TestSigns   = prefixed(2, 0x0e, 0x0f, oneSource)
-	SwapHalves  = prefixed(3, 0x06, 0x06, immediate)
-	InsertHalf  = prefixed(3, 0x18, 0x18, immediate)
-	ExtractHalf = prefixed(3, 0x19, 0x19, oneSource|immediate) // a store
-	ExtractOne  = prefixed(3, 0x17, 0x17, oneSource|immediate) // a store of 4 bytes
+	LoadMasked = prefixed(2, 0x2c, 0x2d, 0)         // X is the mask
+	Blend      = prefixed(3, 0x4a, 0x4b, immediate) // Y where register Imm/16 is negative, else X
+	TestSigns  = prefixed(2, 0x0e, 0x0f, oneSource)
+	SwapHalves = prefixed(3, 0x06, 0x06, immediate)
+	InsertHalf = prefixed(3, 0x18, 0x18, immediate)
+	ExtractOne = prefixed(3, 0x17, 0x17, oneSource|immediate) // a store of 4 bytes
 )
 
 // The instructions of EVEX alone.
