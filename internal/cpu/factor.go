@@ -64,13 +64,15 @@ type packer struct {
 	kernel.Mover
 	width int // rows in a panel
 	pitch int // bytes between panels
+	span  int // the values of k that stay side by side
 }
 
-func (f *factor) newPacker(width, depth int) packer {
-	mover, err := f.Mover(width)
+// newPacker moves the elements of a set of kernels, which are wider than the factor's own to keep pairs together.
+func (f *factor) newPacker(elements *kernel.Set, width, depth int) packer {
+	mover, err := elements.Mover(width)
 	f.note(err)
 	// An odd number of lines spreads the panels over the sets of the cache.
-	return packer{mover, width, (ceilDiv(width*depth*f.Size, line) | 1) * line}
+	return packer{mover, width, (ceilDiv(width*depth*f.Size, line) | 1) * line, elements.Size / f.Size}
 }
 
 func (f *factor) pack(w *workspace, p *packer, to unsafe.Pointer, batch int, rows, k span) {
@@ -81,11 +83,11 @@ func (f *factor) pack(w *workspace, p *packer, to unsafe.Pointer, batch int, row
 		rowBytes, step := f.strides(part)
 		for left.count > 0 && depth.count > 0 {
 			panel, within := (left.first-rows.first)/p.width, (left.first-rows.first)%p.width
-			b.To = unsafe.Add(to, panel*p.pitch+((depth.first-k.first)*p.width+within)*f.Size)
-			b.From, b.ToRow, b.ToTile = f.element(part, batch, left.first, depth.first), p.width*f.Size, p.pitch
+			b.To = unsafe.Add(to, panel*p.pitch+((depth.first-k.first)*p.width+within*p.span)*f.Size)
+			b.From, b.ToRow, b.ToTile = f.element(part, batch, left.first, depth.first), p.width*p.span*f.Size, p.pitch
 			taken := min(left.count, p.width-within)
 			if f.alongK {
-				b.FromRow, b.Rows, b.Cols = rowBytes, taken, depth.count
+				b.FromRow, b.Rows, b.Cols = rowBytes, taken, depth.count/p.span
 				p.Transpose(b)
 			} else {
 				if within == 0 {

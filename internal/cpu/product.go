@@ -90,6 +90,15 @@ func (p *product) deep(depth int) bool {
 	return p.batch == 1 && p.terms() == 1 && p.Then == nil && p.k >= 4*depth && 16*p.m*p.n <= depth*(p.m+p.n)
 }
 
+// pairsFor returns the kernels that pack a factor of n rows in pairs along k, or nil if that would not pay.
+func (p *product) pairsFor(n int) *kernel.Set {
+	unfit := func(term part) bool { return term.k.count%2 == 1 || term.k.count < 2*p.Lanes }
+	if p.TransA || !p.TransB || slices.ContainsFunc(p.right.parts, unfit) {
+		return nil
+	}
+	return p.Pairs(n)
+}
+
 // cut divides each block of a factor into strips of about limit rows, in multiples of unit.
 func (p *product) cut(f *factor, limit, unit int) {
 	p.strips = p.strips[:0]

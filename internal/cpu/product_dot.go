@@ -37,7 +37,7 @@ func (d *dotProduct) suits() bool {
 	if d.n < d.m && d.m > 16 && k < 128 { // a strip's few short sums would not pay for its call
 		return false
 	}
-	return k >= d.Lanes && min(d.m, d.n) < min(k, 16)
+	return k >= d.Lanes && min(d.m, d.n) < min(k, 16) && d.pairsFor(min(d.m, d.n)) == nil
 }
 
 func (d *dotProduct) bind(int) {

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"cmp"
+
 	"github.com/violin/violin/internal/kernel"
 	"github.com/violin/violin/internal/plan"
 )
@@ -29,8 +31,9 @@ type outerProduct struct {
 	swapped      bool
 	streamed     bool // b is large, and read in place because few rows use it
 	packA, packB bool
-	keepsB       bool  // a worker has room for all slabs of its block
-	later        []int // the buffers that the update reads, if they are worth prefetching
+	pairs        *kernel.Set // what packs b, if the kernel takes two values of k at a time
+	keepsB       bool        // a worker has room for all slabs of its block
+	later        []int       // the buffers that the update reads, if they are worth prefetching
 	then         sweeper
 
 	panel, tile     int // the rows and the columns of the kernel's tile
@@ -61,6 +64,9 @@ func (o *outerProduct) bind(int) {
 	o.packB = o.b.alongK || !o.streamed && (o.terms() > 1 || !small)
 	o.packA = !o.a.alongK && !o.streamed && (o.terms() > 1 || o.far() || m*o.k*o.Size > nearby && n > 4*o.Lanes)
 	o.panel, o.tile = o.TileFor(o.a.parts[0].rows.count, n, o.tallest())
+	if o.pairs = o.pairsFor(n); o.pairs != nil {
+		o.panel, _ = o.TileFor(o.a.parts[0].rows.count, 2*n, min(o.tallest(), kernel.PairedRows))
+	}
 
 	budget := outerBand * max(o.Lanes*o.Size/32, 1)
 	depth := min(max(budget/(n*o.Size), outerDepth), narrowDepth)
@@ -86,7 +92,7 @@ func (o *outerProduct) bind(int) {
 // swaps reports whether the left factor is the better one to read in vectors.
 func (o *outerProduct) swaps() bool {
 	if o.TransA && !o.TransB {
-		narrow := o.n < o.Lanes || o.n <= streamRows && o.m*o.k*o.Size > cached
+		narrow := o.n <= o.Lanes || o.n <= streamRows && o.m*o.k*o.Size > cached
 		return narrow && len(o.Blocks) == 1 && o.m > o.n && o.k > o.Lanes && !o.far()
 	}
 	return o.TransB && !o.TransA && o.Then == nil && o.m*(o.k+o.n) < o.n*o.k
@@ -196,7 +202,7 @@ func (o *outerProduct) reserve() {
 	for _, s := range o.strips {
 		tallest = max(tallest, s.count)
 	}
-	o.aPack, o.bPack = o.a.newPacker(o.panel, o.depth), o.b.newPacker(o.tile, o.depth)
+	o.aPack, o.bPack = o.a.newPacker(o.Set, o.panel, o.depth), o.b.newPacker(cmp.Or(o.pairs, o.Set), o.tile, o.depth)
 	waiting, width := tallest, o.block
 	if o.group = o.panel; o.m*o.n*o.Size <= cached {
 		o.group *= max(1, nearby/2/(o.panel*o.band*o.Size))
@@ -273,7 +279,7 @@ func (o *outerProduct) compile() {
 
 func (o *outerProduct) compileTile(p *part, key outerKey) {
 	o.kernels.add(o.product, key, func() (*kernel.Product, error) {
-		spec := kernel.Outer{Rows: key.rows, Cols: key.cols, ARow: o.Size, AStep: o.panel * o.Size, BStep: o.tile * o.Size, CRow: o.pitch, Pass: o.pass}
+		spec := kernel.Outer{Rows: key.rows, Cols: key.cols, ARow: o.Size, AStep: o.panel * o.Size, BStep: o.tile * o.Size, CRow: o.pitch, Pass: o.pass, Paired: o.pairs != nil}
 		if !o.packA {
 			spec.ARow, spec.AStep = o.a.strides(p)
 		}

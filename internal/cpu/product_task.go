@@ -156,7 +156,7 @@ func (t *outerTask) transpose() {
 				b.To = t.w.turned.at(0)
 			}
 			b.From, b.FromRow, b.Rows, b.Cols = t.w.produced.at((rows.first-t.cols.first)*t.Size), t.pitch, t.rows.count, rows.count
-			t.bPack.Transpose(b)
+			t.aPack.Transpose(b)
 		}
 	}
 	if t.turns() {

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"unsafe"
 
@@ -19,6 +20,28 @@ type Outer struct {
 	AheadLines, AheadRows, AheadRow int
 	// Later is how many of Tiles.Later to prefetch from.
 	Later int
+	// Paired takes two values of k at a time, and so K must be even. They lie side by side in both factors.
+	Paired bool
+}
+
+// PairedRows is the most rows in a Paired tile.
+const PairedRows = 12
+
+// Pairs returns the kernels that move pairs of elements, if n columns gain from a Paired kernel, and else nil.
+// A tile of one vector loads once for each multiply-add, which costs a third of its speed. Pairs fill two.
+func (s *Set) Pairs(n int) *Set {
+	if s.Lanes < 16 || n <= s.Lanes/2 || n > s.Lanes {
+		return nil
+	}
+	return &Set{Size: 2 * s.Size, Lanes: s.Lanes / 2, target: simd.Target{Size: 2 * s.Size, Bytes: s.target.Bytes}}
+}
+
+// span returns the values of k in a step.
+func (o Outer) span() int {
+	if o.Paired {
+		return 2
+	}
+	return 1
 }
 
 // TileFor returns the fastest tile for a product of m rows and n columns, with at most so many rows.
@@ -60,7 +83,7 @@ func (s *Set) Outer(o Outer) (*Product, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Product{Scratch: routine.Scratch, routine: routine, pass: bits.TrailingZeros(uint(o.Pass)), beats: min(o.Later, 1) * o.Rows}, nil
+	return &Product{Scratch: routine.Scratch, routine: routine, pass: bits.TrailingZeros(uint(o.Pass)), beats: min(o.Later, 1) * o.Rows, paired: o.Paired}, nil
 }
 
 type outerWriter struct {
@@ -68,10 +91,10 @@ type outerWriter struct {
 	Outer
 }
 
-func (w outerWriter) vectors() int { return (w.Cols + w.Lanes() - 1) / w.Lanes() }
+func (w outerWriter) vectors() int { return (w.Cols*w.span() + w.Lanes() - 1) / w.Lanes() }
 
 // count returns the lanes in a tile's vector.
-func (w outerWriter) count(vector int) int { return min(w.Lanes(), w.Cols-vector*w.Lanes()) }
+func (w outerWriter) count(vector int) int { return min(w.Lanes(), w.Cols*w.span()-vector*w.Lanes()) }
 
 func (w outerWriter) sum(row, vector int) x86.Vec { return x86.Vec(row*w.vectors() + vector) }
 
@@ -85,15 +108,41 @@ func (w outerWriter) write() {
 			w.beats(later)
 		}
 		repeat(w.Writer, unsafe.Offsetof(tiles.passes), w.pass)
-		repeat(w.Writer, unsafe.Offsetof(tiles.singles), func() { w.steps(1, 0) })
-		var results []result
-		for i := range w.Rows {
-			for j := range w.vectors() {
-				results = append(results, result{w.sum(i, j), i*w.CRow + j*w.Bytes, w.count(j)})
-			}
+		repeat(w.Writer, unsafe.Offsetof(tiles.singles), func() { w.steps(w.span(), 0) })
+		if w.Paired {
+			storeResults(w.Writer, c, w.joinPairs())
+		} else {
+			storeResults(w.Writer, c, w.results())
 		}
-		storeResults(w.Writer, c, results)
 	})
+}
+
+func (w outerWriter) results() (results []result) {
+	for i := range w.Rows {
+		for j := range w.vectors() {
+			results = append(results, result{w.sum(i, j), i*w.CRow + j*w.Bytes, w.count(j)})
+		}
+	}
+	return results
+}
+
+// joinPairs adds the neighbouring lanes of each row's two vectors.
+func (w outerWriter) joinPairs() (results []result) {
+	var numbers []byte
+	for lane := range uint32(w.Lanes()) {
+		numbers = binary.LittleEndian.AppendUint32(numbers, 2*lane)
+	}
+	evens, spare := w.sum(w.Rows, 0), w.sum(w.Rows, 1)
+	w.Do(x86.Load, evens, 0, w.Constant(numbers))
+	for i := range w.Rows {
+		for j := range w.vectors() {
+			w.DoWith(x86.Permute, spare, 0, w.sum(i, j).Direct(), 0xb1)
+			w.Do(x86.Add, w.sum(i, j), w.sum(i, j), spare.Direct())
+		}
+		w.Do(x86.PickFromTwo, w.sum(i, 0), evens, w.sum(i, 1).Direct())
+		results = append(results, result{w.sum(i, 0), i * w.CRow, w.Cols})
+	}
+	return results
 }
 
 func (w outerWriter) pass() {
@@ -107,8 +156,8 @@ func (w outerWriter) pass() {
 func (w outerWriter) steps(count, ahead int) {
 	row := w.sum(w.Rows, 0) // the first register for a row of B
 	spare, turn := w.Registers()-int(row)-w.vectors(), 0
-	for k := range count {
-		for i := k * ahead / count; i < (k+1)*ahead/count; i++ {
+	for k := 0; k < count; k += w.span() {
+		for i := k * ahead / count; i < (k+w.span())*ahead/count; i++ {
 			for j := range w.AheadLines {
 				w.Prefetch(x86.ToReadLater, atAhead.At(i*w.AheadRow+j*line))
 			}
@@ -123,7 +172,7 @@ func (w outerWriter) steps(count, ahead int) {
 			}
 			x := row + x86.Vec(w.vectors()+turn%spare)
 			turn++
-			w.Do(x86.Broadcast, x, 0, atA.At(k*w.AStep+i*w.ARow))
+			w.Vector(x86.Instr{Op: x86.Broadcast, Size: w.span() * w.Size, Bytes: w.Bytes, To: x, Y: atA.At(k*w.AStep + i*w.ARow)})
 			for j := range w.vectors() {
 				w.Do(mulAdd, w.sum(i, j), x, (row + x86.Vec(j)).Direct())
 			}

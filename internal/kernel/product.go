@@ -44,6 +44,7 @@ type Product struct {
 	portable func(*Tiles)
 	pass     int // log2 of the values of k in a pass
 	beats    int
+	paired   bool
 }
 
 // Run computes the tiles, of which there must be one at least.
@@ -53,6 +54,9 @@ func (p *Product) Run(t *Tiles) {
 		return
 	}
 	t.passes, t.singles = t.K>>p.pass, t.K&(1<<p.pass-1)
+	if p.paired {
+		t.singles /= 2
+	}
 	if p.beats > 0 {
 		t.beat = int(uint32(t.passes) / uint32(p.beats))
 		t.passes -= t.beat * p.beats

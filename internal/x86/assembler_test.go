@@ -103,6 +103,7 @@ func TestEncodingsAgreeWithGosAssembler(t *testing.T) {
 	samples = append(samples, vectorSamples(LoadMasked, false, "VMASKMOVPS", "VMASKMOVPD", "m, x, t")...)
 	samples = append(samples, vectorSamples(Round, true, "VRNDSCALEPS", "VRNDSCALEPD", "i, y, t")...)
 	samples = append(samples, vectorSamples(Fused(MulAdd, XTimesY), true, "VFMADD231PS.BCST", "VFMADD231PD.BCST", "m, x, t")...)
+	samples = append(samples, vectorSamples(PickFromTwo, true, "VPERMT2PS", "VPERMT2PD", "y, x, t")...)
 	samples = append(samples, vectorSamples(Scale, true, "VSCALEFPS", "VSCALEFPD", "y, x, t")...)
 	samples = append(samples, vectorSamples(ShuffleQuarters, true, "VSHUFF32X4", "VSHUFF64X2", "i, y, x, t")...)
 	samples = append(samples, vectorSamples(BlendMasked, true, "VBLENDMPS", "VBLENDMPD", "y, x, k, t")...)

@@ -74,6 +74,7 @@ var (
 var (
 	BlendMasked     = prefixed(2, 0x65, 0x65, 0) // Y in the lanes of the mask, else X
 	Scale           = prefixed(2, 0x2c, 0x2c, 0) // X 2^Y
+	PickFromTwo     = prefixed(2, 0x7f, 0x7f, 0) // the lanes of To and then Y that X numbers
 	ShuffleQuarters = prefixed(3, 0x23, 0x23, immediate)
 )
 
