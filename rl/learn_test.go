@@ -51,7 +51,7 @@ func TestUnknownEnvironments(t *testing.T) {
 				s[0], s[1] = 1.1*s[0]+0.2*s[1], 1.05*s[1]+0.2*a[0]
 				return -cost, false
 			},
-		}, 8, -10},
+		}, 8, -11}, // rounding moves a stable policy between -9.2 and -10.6; an unstable one is below -2,000
 		"a pole that only has to stay up": {&scripted{
 			spec: Spec{2, []float64{-1}, []float64{1}, 200}, start: uniform(0.05, 0.05),
 			step: func(s, a []float64) (float64, bool) {
