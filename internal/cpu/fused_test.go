@@ -63,12 +63,8 @@ func checkFenced(t *testing.T, device *Device, f *ir.Func, random *rand.Rand) {
 	if err := conformance.Must(compiled.NewRunner())(t).Run(1, views); err != nil {
 		t.Fatal(err)
 	}
-	kernels := device.kernels[f.DType()]
 	for i, view := range views[len(args):] {
-		got := make([]float64, len(want[i]))
-		for j := range got {
-			got[j] = kernels.Load(start(view.Memory.(*Memory).data[j*kernels.Size:]))
-		}
+		got := driver.Decode(f.DType(), view.Memory.(*Memory).data)
 		if d := conformance.Distance(got, want[i], math.Sqrt(float64(len(got)))); !(d <= conformance.Tolerance(f.DType())) {
 			t.Fatalf("output %d is off by %.3g\n%v", i, d, compiled)
 		}

@@ -61,7 +61,6 @@ func (t *outerTask) multiply(slab int, band span) {
 	tiles.K, tiles.BTile, tiles.Accumulate = k.count, step, min(slab, 1)
 	whole, updates := band.count/t.tile, t.Then != nil && !t.swapped && slab == len(t.slabs)-1
 	group := region{t.rows.first, band.first, 0, band.count}
-	first := t.target(group)
 	for panel, row := 0, t.rows.first; row < t.rows.end(); panel, row = panel+1, row+t.panel {
 		area := region{row, band.first, min(t.panel, t.rows.end()-row), band.count}
 		if t.packA {
@@ -69,6 +68,7 @@ func (t *outerTask) multiply(slab int, band span) {
 		} else {
 			tiles.A = t.a.element(part, t.batch, row, k.first)
 		}
+		first := t.target(group)
 		c, key := unsafe.Add(first, group.rows*t.pitch), outerKey{rows: area.rows, cols: t.tile, stride: t.strideOf(part)}
 		if tiles.B, tiles.C, tiles.Count = b, c, whole; t.aheadRows > 0 {
 			t.lookAhead(slab, band, area, key.stride)
@@ -86,9 +86,7 @@ func (t *outerTask) multiply(slab int, band span) {
 		if group.rows += area.rows; updates && (group.rows == t.group || row+area.rows == t.rows.end()) {
 			t.then.aim(t.w, group, kernel.Cursor{At: first, Row: t.pitch})
 			t.then.finish(t.w)
-			if group.row, group.rows = group.row+group.rows, 0; !t.reuses() {
-				first = unsafe.Add(c, area.rows*t.pitch)
-			}
+			group.row, group.rows = group.row+group.rows, 0
 		}
 	}
 }

@@ -84,31 +84,48 @@ func vectorSamples(op Op, evex bool, single, double, operands string) (samples [
 
 func TestEncodingsAgreeWithGosAssembler(t *testing.T) {
 	samples := integerSamples()
-	for _, evex := range []bool{false, true} {
-		for name, op := range map[string]Op{
-			"ADD": Add, "SUB": Sub, "MUL": Mul, "DIV": Div, "MIN": Min, "MAX": Max, "AND": And, "ANDN": AndNot, "OR": Or, "XOR": Xor,
-			"UNPCKL": MixLow, "UNPCKH": MixHigh,
-			"FMADD231": Fused(MulAdd, XTimesY), "FMSUB132": Fused(MulSub, ToTimesY), "FNMADD213": Fused(NegMulAdd, XTimesTo),
-		} {
-			samples = append(samples, vectorSamples(op, evex, "V"+name+"PS", "V"+name+"PD", "y, x, t")...)
+	vex, evex, both := []bool{false}, []bool{true}, []bool{false, true}
+	for _, c := range []struct {
+		op                       Op
+		encodings                []bool
+		single, double, operands string
+	}{
+		{Add, both, "VADDPS", "VADDPD", "y, x, t"},
+		{Sub, both, "VSUBPS", "VSUBPD", "y, x, t"},
+		{Mul, both, "VMULPS", "VMULPD", "y, x, t"},
+		{Div, both, "VDIVPS", "VDIVPD", "y, x, t"},
+		{Min, both, "VMINPS", "VMINPD", "y, x, t"},
+		{Max, both, "VMAXPS", "VMAXPD", "y, x, t"},
+		{And, both, "VANDPS", "VANDPD", "y, x, t"},
+		{AndNot, both, "VANDNPS", "VANDNPD", "y, x, t"},
+		{Or, both, "VORPS", "VORPD", "y, x, t"},
+		{Xor, both, "VXORPS", "VXORPD", "y, x, t"},
+		{MixLow, both, "VUNPCKLPS", "VUNPCKLPD", "y, x, t"},
+		{MixHigh, both, "VUNPCKHPS", "VUNPCKHPD", "y, x, t"},
+		{Fused(MulAdd, XTimesY), both, "VFMADD231PS", "VFMADD231PD", "y, x, t"},
+		{Fused(MulSub, ToTimesY), both, "VFMSUB132PS", "VFMSUB132PD", "y, x, t"},
+		{Fused(NegMulAdd, XTimesTo), both, "VFNMADD213PS", "VFNMADD213PD", "y, x, t"},
+		{Load, both, "VMOVUPS", "VMOVUPD", "m, t"},
+		{Store, both, "VMOVUPS", "VMOVUPD", "t, m"},
+		{Broadcast, both, "VBROADCASTSS", "VBROADCASTSD", "m, t"},
+		{Sqrt, both, "VSQRTPS", "VSQRTPD", "y, t"},
+		{AddBits, both, "VPADDD", "VPADDQ", "y, x, t"},
+		{Permute, both, "VPERMILPS", "VPERMILPD", "i, y, t"},
+		{Round, vex, "VROUNDPS", "VROUNDPD", "i, y, t"},
+		{LoadMasked, vex, "VMASKMOVPS", "VMASKMOVPD", "m, x, t"},
+		{Round, evex, "VRNDSCALEPS", "VRNDSCALEPD", "i, y, t"},
+		{Fused(MulAdd, XTimesY), evex, "VFMADD231PS.BCST", "VFMADD231PD.BCST", "m, x, t"},
+		{PickFromTwo, evex, "VPERMT2PS", "VPERMT2PD", "y, x, t"},
+		{Scale, evex, "VSCALEFPS", "VSCALEFPD", "y, x, t"},
+		{ShuffleQuarters, evex, "VSHUFF32X4", "VSHUFF64X2", "i, y, x, t"},
+		{BlendMasked, evex, "VBLENDMPS", "VBLENDMPD", "y, x, k, t"},
+		{Load, evex, "VMOVUPS.Z", "VMOVUPD.Z", "m, k, t"},
+		{Store, evex, "VMOVUPS", "VMOVUPD", "t, k, m"},
+	} {
+		for _, encoding := range c.encodings {
+			samples = append(samples, vectorSamples(c.op, encoding, c.single, c.double, c.operands)...)
 		}
-		samples = append(samples, vectorSamples(Load, evex, "VMOVUPS", "VMOVUPD", "m, t")...)
-		samples = append(samples, vectorSamples(Store, evex, "VMOVUPS", "VMOVUPD", "t, m")...)
-		samples = append(samples, vectorSamples(Broadcast, evex, "VBROADCASTSS", "VBROADCASTSD", "m, t")...)
-		samples = append(samples, vectorSamples(Sqrt, evex, "VSQRTPS", "VSQRTPD", "y, t")...)
-		samples = append(samples, vectorSamples(AddBits, evex, "VPADDD", "VPADDQ", "y, x, t")...)
-		samples = append(samples, vectorSamples(Permute, evex, "VPERMILPS", "VPERMILPD", "i, y, t")...)
 	}
-	samples = append(samples, vectorSamples(Round, false, "VROUNDPS", "VROUNDPD", "i, y, t")...)
-	samples = append(samples, vectorSamples(LoadMasked, false, "VMASKMOVPS", "VMASKMOVPD", "m, x, t")...)
-	samples = append(samples, vectorSamples(Round, true, "VRNDSCALEPS", "VRNDSCALEPD", "i, y, t")...)
-	samples = append(samples, vectorSamples(Fused(MulAdd, XTimesY), true, "VFMADD231PS.BCST", "VFMADD231PD.BCST", "m, x, t")...)
-	samples = append(samples, vectorSamples(PickFromTwo, true, "VPERMT2PS", "VPERMT2PD", "y, x, t")...)
-	samples = append(samples, vectorSamples(Scale, true, "VSCALEFPS", "VSCALEFPD", "y, x, t")...)
-	samples = append(samples, vectorSamples(ShuffleQuarters, true, "VSHUFF32X4", "VSHUFF64X2", "i, y, x, t")...)
-	samples = append(samples, vectorSamples(BlendMasked, true, "VBLENDMPS", "VBLENDMPD", "y, x, k, t")...)
-	samples = append(samples, vectorSamples(Load, true, "VMOVUPS.Z", "VMOVUPD.Z", "m, k, t")...)
-	samples = append(samples, vectorSamples(Store, true, "VMOVUPS", "VMOVUPD", "t, k, m")...)
 
 	want := assembleWithGo(t, samples)
 	for _, s := range samples {
