@@ -71,7 +71,7 @@ linters:
         search:
           list-mode: lax
           files: ["**/internal/search/**", "!$test"]
-          deny: [{pkg: github.com/violin/violin/internal, desc: see docs/architecture.md}]
+          deny: [{pkg: github.com/violin/violin, desc: see docs/architecture.md}]
           allow:
             - github.com/violin/violin/internal/sys
             - github.com/violin/violin/internal/file
@@ -80,19 +80,6 @@ linters:
             - github.com/violin/violin/internal/frontend
             - github.com/violin/violin/internal/numeric
             - github.com/violin/violin/internal/search
-        control:
-          list-mode: lax
-          files: ["**/internal/control/**", "!$test"]
-          deny: [{pkg: github.com/violin/violin/internal, desc: see docs/architecture.md}]
-          allow:
-            - github.com/violin/violin/internal/sys
-            - github.com/violin/violin/internal/file
-            - github.com/violin/violin/internal/compiler
-            - github.com/violin/violin/internal/backend
-            - github.com/violin/violin/internal/frontend
-            - github.com/violin/violin/internal/numeric
-            - github.com/violin/violin/internal/search
-            - github.com/violin/violin/internal/control
 formatters:
   enable: [gofmt]
 issues:

@@ -10,7 +10,7 @@ import (
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/compiler/ir"
-	"github.com/violin/violin/internal/control/choice"
+	"github.com/violin/violin/internal/numeric/choice"
 	"github.com/violin/violin/internal/numeric/finite"
 )
 

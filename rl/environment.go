@@ -8,10 +8,10 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/violin/violin/internal/control/choice"
-	"github.com/violin/violin/internal/control/dynamics"
+	"github.com/violin/violin/internal/numeric/choice"
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl/internal/dynamics"
 )
 
 // Environment is the real world, with Gymnasium's meanings. Its methods may reuse the

@@ -10,10 +10,10 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/violin/violin/internal/control/actorcritic"
-	"github.com/violin/violin/internal/control/dynamics"
 	"github.com/violin/violin/internal/numeric/scaling"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl/internal/actorcritic"
+	"github.com/violin/violin/rl/internal/dynamics"
 )
 
 const (

@@ -9,11 +9,11 @@ import (
 	"slices"
 
 	"github.com/violin/violin/internal/compiler/ir"
-	"github.com/violin/violin/internal/control/dynamics"
-	"github.com/violin/violin/internal/control/policyopt"
-	"github.com/violin/violin/internal/control/rollout"
 	"github.com/violin/violin/internal/numeric/scaling"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl/internal/dynamics"
+	"github.com/violin/violin/rl/internal/policyopt"
+	"github.com/violin/violin/rl/internal/rollout"
 )
 
 const (

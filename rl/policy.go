@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/violin/violin/internal/control/choice"
+	"github.com/violin/violin/internal/numeric/choice"
 	"github.com/violin/violin/nets"
 )
 

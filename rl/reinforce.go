@@ -9,10 +9,10 @@ import (
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/compiler/ir"
-	"github.com/violin/violin/internal/control/policyopt"
-	"github.com/violin/violin/internal/control/rollout"
 	"github.com/violin/violin/internal/numeric/scaling"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl/internal/policyopt"
+	"github.com/violin/violin/rl/internal/rollout"
 )
 
 const (

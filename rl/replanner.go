@@ -9,10 +9,10 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/violin/violin/internal/control/dynamics"
-	"github.com/violin/violin/internal/control/policyopt"
 	"github.com/violin/violin/internal/numeric/scaling"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl/internal/dynamics"
+	"github.com/violin/violin/rl/internal/policyopt"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/compiler/ir"
-	"github.com/violin/violin/internal/control/dynamics"
-	"github.com/violin/violin/internal/control/rollout"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl/internal/dynamics"
+	"github.com/violin/violin/rl/internal/rollout"
 )
 
 // Rollouts describes a fixed batch of rollouts through a model.

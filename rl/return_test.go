@@ -11,10 +11,10 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/control/rollout"
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/numeric/numtest"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl/internal/rollout"
 )
 
 func along(params, vector [][]float64, step float64) [][]float64 {

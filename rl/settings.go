@@ -11,8 +11,8 @@ import (
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/compiler/ir"
-	"github.com/violin/violin/internal/control/dynamics"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl/internal/dynamics"
 )
 
 // Settings configures a run. The zero value works, and assumes nothing about the environment.

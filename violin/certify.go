@@ -7,8 +7,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/violin/violin/internal/search/certify"
 	"github.com/violin/violin/internal/search/domain"
+	"github.com/violin/violin/violin/internal/certify"
 )
 
 // Tolerances defines an approximate local maximum. A field that is 0 means 0.05.

@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/violin/violin/internal/app/problem"
+	"github.com/violin/violin/cmd/violin/internal/problem"
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/violin"
 )

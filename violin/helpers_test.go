@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/violin/violin/internal/app/modelspec"
-	"github.com/violin/violin/internal/app/problem"
+	"github.com/violin/violin/cmd/violin/internal/modelspec"
+	"github.com/violin/violin/cmd/violin/internal/problem"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/violin"
 )

@@ -15,9 +15,9 @@ import (
 
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/internal/search/portfolio"
-	"github.com/violin/violin/internal/search/virtual"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/nets/learn"
+	"github.com/violin/violin/violin/internal/virtual"
 )
 
 const (

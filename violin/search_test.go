@@ -14,7 +14,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/violin/violin/internal/app/problem"
+	"github.com/violin/violin/cmd/violin/internal/problem"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/internal/numeric/numtest"
 	"github.com/violin/violin/nets/learn"

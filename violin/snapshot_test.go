@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/violin/violin/internal/app/modelspec"
+	"github.com/violin/violin/cmd/violin/internal/modelspec"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/violin"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/violin/violin/internal/app/params"
-	"github.com/violin/violin/internal/app/protocol"
+	"github.com/violin/violin/cmd/violin/internal/params"
+	"github.com/violin/violin/cmd/violin/internal/protocol"
 	"github.com/violin/violin/internal/file/journal"
 	"github.com/violin/violin/internal/file/table"
 	"github.com/violin/violin/violin"

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/violin/violin/internal/app/params"
+	"github.com/violin/violin/cmd/violin/internal/params"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/violin"
 )

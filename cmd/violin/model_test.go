@@ -7,8 +7,8 @@ import (
 
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/internal/numeric/numtest"
-	"github.com/violin/violin/internal/search/virtual"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/violin/internal/virtual"
 )
 
 func TestARunSavesItsNetInTheUsersUnitsAndCanStartFromIt(t *testing.T) {

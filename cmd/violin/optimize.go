@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/violin/violin/internal/app/protocol"
-	"github.com/violin/violin/internal/app/trace"
+	"github.com/violin/violin/cmd/violin/internal/protocol"
+	"github.com/violin/violin/cmd/violin/internal/trace"
 	"github.com/violin/violin/internal/sys/child"
 )
 

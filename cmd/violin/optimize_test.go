@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/violin/violin/internal/app/problem"
+	"github.com/violin/violin/cmd/violin/internal/problem"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/internal/numeric/numtest"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/violin/violin/internal/app/protocol"
+	"github.com/violin/violin/cmd/violin/internal/protocol"
 	"github.com/violin/violin/internal/sys/child"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/rl"

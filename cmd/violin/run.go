@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/violin/violin/internal/app/problem"
-	"github.com/violin/violin/internal/app/trace"
+	"github.com/violin/violin/cmd/violin/internal/problem"
+	"github.com/violin/violin/cmd/violin/internal/trace"
 	"github.com/violin/violin/violin"
 )
 

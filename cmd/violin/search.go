@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/violin/violin/internal/app/trace"
+	"github.com/violin/violin/cmd/violin/internal/trace"
 	"github.com/violin/violin/violin"
 )
 

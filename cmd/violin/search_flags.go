@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/violin/violin/internal/app/modelspec"
-	"github.com/violin/violin/internal/app/params"
+	"github.com/violin/violin/cmd/violin/internal/modelspec"
+	"github.com/violin/violin/cmd/violin/internal/params"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/violin"
 )

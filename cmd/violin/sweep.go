@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/violin/violin/internal/app/sweep"
+	"github.com/violin/violin/cmd/violin/internal/sweep"
 )
 
 type sweepFlags struct {
