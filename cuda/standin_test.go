@@ -85,7 +85,7 @@ func TestAWideStepIsOneGraphAndSevenPasses(t *testing.T) {
 	d := deviceWith(t, gpu.Options{Paths: fast | gpu.Tensor, Precision: gpu.TF32})
 	var tr training
 	held := counted(t, func() {
-		tr = newTraining(t, nets.Net{Dim: dim, Hidden: []int{width}}, batch, trainer.Param{}, trainer.Settings{Rule: trainer.AdamW{}, Backend: backendOf(d)})
+		tr = newTraining(t, nets.Net{Dim: dim, Hidden: []int{width}}, batch, trainer.Param{}, trainer.Settings{Rule: trainer.AdamW{WeightDecay: 0.01}, Backend: backendOf(d)})
 		for range 2 {
 			tr.stepOn(t, 0, batch)
 		}
@@ -127,7 +127,7 @@ func TestEveryOptimiserEndsTheGradientsProduct(t *testing.T) {
 func TestAUsersStepCopiesNothingButItsBatch(t *testing.T) {
 	const dim, rows = 512, 32
 	d := deviceWith(t, gpu.Options{Paths: fast})
-	tr := newTraining(t, nets.Net{Dim: dim, Hidden: []int{8}}, 3*rows, trainer.Param{}, trainer.Settings{Rule: trainer.AdamW{}, Backend: backendOf(d)})
+	tr := newTraining(t, nets.Net{Dim: dim, Hidden: []int{8}}, 3*rows, trainer.Param{}, trainer.Settings{Rule: trainer.AdamW{WeightDecay: 0.01}, Backend: backendOf(d)})
 	for range 2 {
 		tr.stepOn(t, 0, rows)
 	}

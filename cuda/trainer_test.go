@@ -78,7 +78,7 @@ func firstRules(t *testing.T, dtype ir.DType) map[string]trainer.Param {
 	return map[string]trainer.Param{
 		"momentum": {Rule: trainer.SGD{Momentum: 0.9, Nesterov: true, WeightDecay: 0.01}},
 		"adam":     {Rule: trainer.Adam{}},
-		"adamw":    {Rule: trainer.AdamW{}},
+		"adamw":    {Rule: trainer.AdamW{WeightDecay: 0.01}},
 		"eg":       {Rule: trainer.ExponentiatedGradient{Momentum: 0.5}, Radius: 3, RateScale: 30},
 		"custom":   {Rule: rmsProp(t, dtype)},
 	}

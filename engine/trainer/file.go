@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/backend"
@@ -14,18 +15,20 @@ import (
 
 // The file's version, and the keys of its metadata.
 const (
-	version    = 1
+	version    = 2
 	versionKey = "violin_trainer"
 	stepsKey   = "steps"
+	rulesKey   = "rules" // since version 2
 )
 
 // stored returns the arrays that a file holds, by name: the state, and then the rate.
 // The names hold their position, since inputs may share a label.
 func (t *Trainer) stored() (names []string, arrays []*backend.Array, element safetensors.Type) {
 	arrays = append(slices.Clone(t.state), t.rate)
-	for i := range arrays {
-		names = append(names, fmt.Sprintf("%d.%s", i, t.step.Inputs()[i].Label))
+	for i, in := range t.step.Inputs()[:len(t.state)] {
+		names = append(names, fmt.Sprintf("%d.%s", i, in.Label))
 	}
+	names = append(names, fmt.Sprintf("%d.rate", len(t.state)))
 	if t.step.DType() == ir.Float64 {
 		return names, arrays, safetensors.F64
 	}
@@ -39,7 +42,7 @@ func (t *Trainer) Save(path string) error {
 		return err
 	}
 	file := safetensors.File{
-		Metadata: map[string]string{versionKey: strconv.Itoa(version), stepsKey: strconv.Itoa(t.steps)},
+		Metadata: map[string]string{versionKey: strconv.Itoa(version), stepsKey: strconv.Itoa(t.steps), rulesKey: strings.Join(t.step.rules, ",")},
 		Tensors:  map[string]safetensors.Tensor{},
 	}
 	names, arrays, element := t.stored()
@@ -72,7 +75,7 @@ func (t *Trainer) Load(path string) error {
 		}
 	}
 	t.steps, t.stepped = steps, false
-	return nil
+	return t.skipped.Write(0, []float64{0})
 }
 
 // match checks that the file holds this trainer's state, and returns its count of steps.
@@ -98,6 +101,18 @@ func (t *Trainer) match(file safetensors.File) (steps int, err error) {
 	}
 	if len(file.Tensors) != len(names) {
 		return 0, fmt.Errorf("it has %d tensors, not %d, so it comes from other parameters, rules or settings", len(file.Tensors), len(names))
+	}
+	if written == 1 {
+		return steps, nil
+	}
+	rules := strings.Split(file.Metadata[rulesKey], ",")
+	if len(rules) != len(t.step.rules) {
+		return 0, fmt.Errorf("it is damaged: its rules are %q, for %d parameters", file.Metadata[rulesKey], len(t.step.rules))
+	}
+	for i, rule := range t.step.rules {
+		if rules[i] != rule {
+			return 0, fmt.Errorf("its rule for parameter %s is %q, but the trainer's is %q", t.step.Inputs()[i].Label, rules[i], rule)
+		}
 	}
 	return steps, nil
 }

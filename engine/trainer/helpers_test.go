@@ -134,7 +134,7 @@ func recipes() map[string]recipe {
 		"nesterov":    {Settings: trainer.Settings{Rule: trainer.SGD{Momentum: 0.8, Nesterov: true}, Rate: 0.01}},
 		"adam":        {},
 		"adam tuned":  {Settings: trainer.Settings{Rule: trainer.Adam{Betas: [2]float64{0, 0.9}, Epsilon: 1e-3, WeightDecay: 0.1}, Rate: 0.01}},
-		"adamw":       {Settings: trainer.Settings{Rule: trainer.AdamW{}, Rate: 0.01}},
+		"adamw":       {Settings: trainer.Settings{Rule: trainer.AdamW{WeightDecay: 0.01}, Rate: 0.01}},
 		"rmsprop":     {Settings: trainer.Settings{Rule: rmsProp()}},
 		"cosine":      {Settings: trainer.Settings{Rate: 0.01, Schedule: trainer.Schedule{Warmup: 10, Steps: 90, Final: 0.1}}},
 		"linear":      {Settings: trainer.Settings{Rate: 0.01, Schedule: trainer.Schedule{Steps: 60, Decay: trainer.Linear, Final: 0.2}}},

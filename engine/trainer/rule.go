@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/compiler/ir"
@@ -14,8 +15,20 @@ import (
 // [ExponentiatedGradient] and [Custom].
 type Rule interface {
 	check() error
+	// name identifies the rule in a file.
+	name() string
+	// squares reports whether the rule squares the gradient, which overflows sooner.
+	squares() bool
 	// apply returns the new weights, and where in the state their logits are, if they have any.
 	apply(u *optim.Update, m optim.Move) (weights *ir.Node, logits int)
+}
+
+// checkRule also refuses a nil pointer to a rule, whose methods would panic.
+func checkRule(r Rule) error {
+	if v := reflect.ValueOf(r); v.Kind() == reflect.Pointer && v.IsNil() {
+		return fmt.Errorf("the rule is a nil %T; leave Rule unset for the default", r)
+	}
+	return r.check()
 }
 
 // SGD is stochastic gradient descent, as torch.optim.SGD defines it.
@@ -24,6 +37,15 @@ type SGD struct {
 	Nesterov bool
 	// WeightDecay times the weights is added to the gradient.
 	WeightDecay float64
+}
+
+func (SGD) squares() bool { return false }
+
+func (r SGD) name() string {
+	if r.Nesterov && r.Momentum != 0 {
+		return "Nesterov"
+	}
+	return "SGD"
 }
 
 func (r SGD) check() error {
@@ -47,6 +69,9 @@ type Adam struct {
 	WeightDecay float64
 }
 
+func (Adam) name() string  { return "Adam" }
+func (Adam) squares() bool { return true }
+
 func (r Adam) check() error {
 	if !fraction(r.Betas[0]) || !fraction(r.Betas[1]) || !nonNegative(r.Epsilon, r.WeightDecay) {
 		return fmt.Errorf("this rule needs betas from 0 to below 1, and an epsilon and a weight decay of 0 or more, not %+v", r)
@@ -63,13 +88,15 @@ func (r Adam) apply(u *optim.Update, m optim.Move) (*ir.Node, int) {
 }
 
 // AdamW is torch.optim.AdamW: each step shrinks the weights by the rate times WeightDecay,
-// apart from the gradient. A WeightDecay of 0 means 0.01; for none, use [Adam].
+// apart from the gradient. A WeightDecay of 0 means none; PyTorch's default is 0.01.
 type AdamW Adam
 
+func (AdamW) name() string   { return "AdamW" }
+func (AdamW) squares() bool  { return true }
 func (r AdamW) check() error { return Adam(r).check() }
 
 func (r AdamW) apply(u *optim.Update, m optim.Move) (*ir.Node, int) {
-	return Adam(r).step(u, m, cmp.Or(r.WeightDecay, 0.01)), 0
+	return Adam(r).step(u, m, r.WeightDecay), 0
 }
 
 // ExponentiatedGradient is EG± (Kivinen and Warmuth, 1997), for a parameter with a
@@ -90,6 +117,9 @@ type ExponentiatedGradient struct {
 	// fall in a line towards 0, again and again.
 	Cycle int
 }
+
+func (ExponentiatedGradient) name() string    { return "ExponentiatedGradient" }
+func (r ExponentiatedGradient) squares() bool { return r.Normalize }
 
 func (r ExponentiatedGradient) check() error {
 	if !fraction(r.Momentum) || !fraction(r.Decay) || !nonNegative(r.Noise) || r.Cycle < 0 || r.Cycle > optim.ExactSteps {
@@ -113,6 +143,9 @@ type Custom struct {
 	// State starts at zero.
 	Update *engine.Function
 }
+
+func (Custom) name() string  { return "Custom" }
+func (Custom) squares() bool { return false }
 
 func (r Custom) check() error {
 	if len(r.Update.Outputs()) == 0 {

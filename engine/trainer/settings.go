@@ -46,7 +46,7 @@ func (p Param) check() error {
 	case p.Frozen && p.Output != 0:
 		return errors.New("it cannot both be frozen and follow an output")
 	case p.Rule != nil:
-		return p.Rule.check()
+		return checkRule(p.Rule)
 	}
 	return nil
 }
@@ -65,7 +65,8 @@ type Settings struct {
 	ClipNorm float64
 	// Seed and the number of the step are the key of the loss's random nodes, such as Dropout.
 	Seed uint64
-	// NoOutputs leaves out the loss and the other outputs, and the work that only they need.
+	// NoOutputs does not report the loss and the other outputs, and leaves out the work
+	// that only those others need.
 	NoOutputs bool
 	// Rows is the size of batch to check the memory for at the start; 0 means 1.
 	Rows int
@@ -78,7 +79,7 @@ func (s Settings) check() error {
 	if !nonNegative(s.Rate, s.ClipValue, s.ClipNorm, float64(s.Rows)) {
 		return fmt.Errorf("the rate, the clips and the rows must be finite and not negative, not %v, %v, %v and %d", s.Rate, s.ClipValue, s.ClipNorm, s.Rows)
 	}
-	return errors.Join(s.Rule.check(), s.Schedule.check())
+	return errors.Join(checkRule(s.Rule), s.Schedule.check())
 }
 
 func nonNegative(values ...float64) bool { return finite.All(values...) && slices.Min(values) >= 0 }

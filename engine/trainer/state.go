@@ -3,6 +3,7 @@ package trainer
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/backend"
@@ -62,7 +63,7 @@ func (t *Trainer) Reset() error {
 		return err
 	}
 	t.steps, t.stepped = 0, false
-	for _, array := range t.state[len(t.params):] {
+	for _, array := range append(slices.Clip(t.state[len(t.params):]), t.skipped) {
 		if err := array.Fill(func(int) float64 { return 0 }); err != nil {
 			return err
 		}

@@ -4,22 +4,24 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/numeric/optim"
 )
 
-// step is the function of one training step. It maps the state (the parameters first),
-// the rate and the batch to the next state and the outputs of the loss.
+// step is the function of one training step. It maps the state (the parameters first), a count
+// of skipped steps, the rate and the batch to the next state and count, and the outputs of the loss.
 type step struct {
 	*ir.Func
 	state  int
-	logits []int // where in the state each parameter keeps its logits, or 0
+	logits []int    // where in the state each parameter keeps its logits, or 0
+	rules  []string // the name of each parameter's rule
 }
 
-func (s step) batch() []*ir.Node    { return s.Inputs()[s.state+1:] }
-func (s step) reported() []*ir.Node { return s.Outputs()[s.state:] }
+func (s step) batch() []*ir.Node    { return s.Inputs()[s.state+2:] }
+func (s step) reported() []*ir.Node { return s.Outputs()[s.state+1:] }
 
 // checkLoss holds the parameters to the inputs and outputs that they stand for.
 func checkLoss(loss *ir.Func, params []Param) error {
@@ -53,13 +55,12 @@ func checkLoss(loss *ir.Func, params []Param) error {
 	return nil
 }
 
-func newStep(loss *ir.Func, params []Param, s Settings) (step, error) {
+func newStep(loss *ir.Func, params []Param, s Settings) (_ step, err error) {
 	b := ir.NewBuilder(loss.DType())
 	inputs := b.InputsLike(loss.Inputs(), "")
 	u, fullRate, batch := optim.NewUpdate(b, inputs[:len(params)]), b.Input("rate", nil), inputs[len(params):]
 	if loss.Draws() {
 		key := drawKey(u, s.Seed)
-		var err error
 		if loss, err = loss.Keyed(key.Shape); err != nil {
 			return step{}, err
 		}
@@ -70,30 +71,56 @@ func newStep(loss *ir.Func, params []Param, s Settings) (step, error) {
 		trained[i] = p.trained()
 	}
 	outputs, gradients := b.Grad(loss, inputs, trained)
-	for i := 0; i < len(gradients) && s.ClipValue > 0; i++ {
-		gradients[i] = optim.Clamp(b, gradients[i], b.Scalar(s.ClipValue))
+	if b.Err() != nil {
+		return step{}, b.Err()
 	}
-	if s.ClipNorm > 0 {
-		optim.ClipNorm(b, gradients, s.ClipNorm)
-	}
-	rate, logits := s.Schedule.scale(u, fullRate), make([]int, len(params))
+	skipped := b.Input("skipped steps", nil)
+	count := u.Guard(b.Mul(optim.Below(b, math.Inf(1), outputs[0]), clip(b, outputs, gradients, params, s)), skipped)
+	made := step{logits: make([]int, len(params)), rules: slices.Repeat([]string{"none"}, len(params))}
+	rate := s.Schedule.scale(u, fullRate)
 	for i, gradient := range ir.Spread(gradients, trained[:len(params)]) {
-		p, next := params[i], inputs[i]
-		if p.Output > 0 {
-			next = outputs[p.Output]
-		} else if p.trained() && b.Err() == nil {
-			move := optim.Move{Weight: inputs[i], Gradient: gradient, Rate: b.Scale(cmp.Or(p.RateScale, 1), rate), Bounds: p.bounds()}
-			if next, logits[i] = cmp.Or(p.Rule, s.Rule).apply(u, move); b.Err() != nil {
+		if p := params[i]; p.Output > 0 {
+			u.Next[i] = u.Keep(outputs[p.Output], inputs[i])
+		} else if rule := cmp.Or(p.Rule, s.Rule); p.trained() {
+			move := optim.Move{Weight: inputs[i], Gradient: u.Usable(gradient, largest(b, rule)), Rate: b.Scale(cmp.Or(p.RateScale, 1), rate), Bounds: p.bounds()}
+			next, logits := rule.apply(u, move)
+			if b.Err() != nil {
 				return step{}, fmt.Errorf("parameter %s: %w", inputs[i].Label, b.Err())
 			}
+			u.Next[i], made.logits[i], made.rules[i] = next, logits, rule.name()
 		}
-		u.Next[i] = next
 	}
 	if s.NoOutputs {
 		outputs = nil
 	}
-	f, err := b.Func(slices.Concat(u.Old, []*ir.Node{fullRate}, batch), slices.Concat(u.Next, outputs))
-	return step{f, len(u.Old), logits}, err
+	made.state = len(u.Old)
+	made.Func, err = b.Func(slices.Concat(u.Old, []*ir.Node{skipped, fullRate}, batch), slices.Concat(u.Next, []*ir.Node{count}, outputs))
+	return made, err
+}
+
+// largest returns the size of gradient from which a rule overflows.
+func largest(b *ir.Builder, rule Rule) float64 {
+	if rule.squares() {
+		return optim.SquareLimit(b.DType())
+	}
+	return math.Inf(1)
+}
+
+// clip limits the gradients in place. It returns a scalar that is 1 if they were fit to use, and else 0.
+func clip(b *ir.Builder, outputs, gradients []*ir.Node, params []Param, s Settings) *ir.Node {
+	witnesses, limit := optim.Witnesses(b, outputs, gradients), math.Inf(1)
+	for i := 0; i < len(gradients) && s.ClipValue > 0; i++ {
+		gradients[i] = optim.Clamp(b, gradients[i], b.Scalar(s.ClipValue))
+	}
+	if s.ClipNorm > 0 {
+		witnesses = []*ir.Node{optim.ClipNorm(b, gradients, s.ClipNorm)}
+	}
+	for _, p := range params {
+		if p.trained() && s.ClipValue == 0 && s.ClipNorm == 0 {
+			limit = min(limit, largest(b, cmp.Or(p.Rule, s.Rule)))
+		}
+	}
+	return optim.Below(b, limit, witnesses...)
 }
 
 // drawKey returns the key of a step's random nodes, in words that float32 holds. The

@@ -13,7 +13,6 @@ import (
 	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/sys/hostmem"
-	"github.com/violin/violin/internal/sys/raw"
 )
 
 // Trainer is a loss with its parameters and their optimiser's state.
@@ -27,6 +26,8 @@ type Trainer struct {
 
 	state   []*backend.Array
 	rate    *backend.Array
+	skipped *backend.Array // counts the skipped steps that have not been reported
+	scalar  [1]float64     // where one element is read to, aligned for either type
 	outputs []buffer
 	fed     []buffer // the batch that Feed uploads
 	arrays  []*engine.Array
@@ -83,7 +84,7 @@ func (t *Trainer) compile(loss *ir.Func, s Settings) (_ *backend.Program, err er
 		return nil, err
 	}
 	program := &backend.Program{Device: t.device, Func: t.step.Func}
-	if t.compiled, err = program.Compile(ir.Axes(t.step.state)...); err != nil {
+	if t.compiled, err = program.Compile(ir.Axes(t.step.state + 1)...); err != nil {
 		return nil, err
 	}
 	t.bytes = t.compiled.WorkBytes(rows) + hostmem.Bytes(size(t.step.Inputs())+size(t.step.reported()))
@@ -103,7 +104,12 @@ func (t *Trainer) allocate() (err error) {
 	if t.rate, err = backend.NewArray(t.device, t.step.DType()); err != nil {
 		return err
 	}
-	t.call.SetInput(t.step.state, t.rate)
+	if t.skipped, err = backend.NewArray(t.device, t.step.DType()); err != nil {
+		return err
+	}
+	t.call.SetInput(t.step.state, t.skipped)
+	t.call.SetOutput(t.step.state, t.skipped)
+	t.call.SetInput(t.step.state+1, t.rate)
 	t.outputs, t.fed = make([]buffer, len(t.step.reported())), make([]buffer, len(t.step.batch()))
 	return nil
 }
@@ -127,6 +133,8 @@ func (t *Trainer) accepts(count int) error {
 
 // Step takes one step on a batch that is on the back end: the inputs of the loss that
 // follow the parameters. Its rows may differ from step to step.
+//
+// A step whose loss or gradient is not finite changes nothing; see [ErrNotFinite].
 func (t *Trainer) Step(batch ...*engine.Array) error {
 	if err := t.accepts(len(batch)); err != nil {
 		return err
@@ -134,7 +142,7 @@ func (t *Trainer) Step(batch ...*engine.Array) error {
 	rows := 0
 	for i, in := range t.step.batch() {
 		array := (*backend.Array)(batch[i])
-		if t.call.SetInput(t.step.state+1+i, array); rows == 0 && array != nil {
+		if t.call.SetInput(t.step.state+2+i, array); rows == 0 && array != nil {
 			backend.Fits(array.Shape(), in.Shape, &rows) // the call reports a misfit
 		}
 	}
@@ -143,13 +151,17 @@ func (t *Trainer) Step(batch ...*engine.Array) error {
 		if err != nil {
 			return err
 		}
-		t.call.SetOutput(t.step.state+i, array)
+		t.call.SetOutput(t.step.state+1+i, array)
 	}
 	err := t.call.Run()
-	if t.stepped = err == nil; t.stepped {
-		t.steps++
+	if t.stepped = err == nil; !t.stepped {
+		return err
 	}
-	return err
+	t.steps++
+	if _, immediate := t.device.(backend.Borrower); immediate {
+		return t.reportSkipped()
+	}
+	return nil
 }
 
 // Feed uploads a batch, and takes one step on it.
@@ -195,7 +207,8 @@ func (b *buffer) resize(t *Trainer, shape ir.Shape, rows int) (*backend.Array, e
 	return b.used, nil
 }
 
-// Loss waits for the last step, and returns its loss, from before its update.
+// Loss waits for the last step, and returns its loss, from before its update. It also
+// reports skipped steps, as [Trainer.Wait] does.
 func (t *Trainer) Loss() (float64, error) {
 	if err := t.check(); err != nil {
 		return 0, err
@@ -203,12 +216,11 @@ func (t *Trainer) Loss() (float64, error) {
 	if !t.stepped || len(t.outputs) == 0 {
 		return 0, errors.New("there is no loss before a step has succeeded, or with NoOutputs")
 	}
-	var bytes [1]float64 // aligned for either type
-	data := raw.Bytes(bytes[:])[:t.step.DType().Size()]
-	if err := t.outputs[0].used.ReadBytes(0, data); err != nil {
+	loss, err := t.read(t.outputs[0].used)
+	if err != nil {
 		return 0, err
 	}
-	return backend.Decode(t.step.DType(), data)[0], nil
+	return loss, t.reportSkipped()
 }
 
 // Outputs returns all the outputs of the loss in the last step, or nil if there was
@@ -231,7 +243,7 @@ func (t *Trainer) SetRate(rate float64) error {
 	return t.rate.Write(0, []float64{rate})
 }
 
-// Steps returns the number of steps taken.
+// Steps returns the number of steps, those that were skipped included.
 func (t *Trainer) Steps() int {
 	if t == nil {
 		return 0
@@ -262,7 +274,7 @@ func (t *Trainer) Close() {
 	}
 	t.call.Free()
 	t.call = nil
-	for _, array := range append(t.state, t.rate) {
+	for _, array := range append(t.state, t.rate, t.skipped) {
 		array.Free()
 	}
 	for _, b := range slices.Concat(t.outputs, t.fed) {

@@ -37,5 +37,5 @@ func classifier(sizes []int, on *engine.Backend) (*trainer.Trainer, *engine.Func
 	n := len(weights)
 	loss := must(must(must(engine.Import(append(weights, features, class), entropy)).Batch(n, n+1)).Mean())
 	predict := must(must(engine.Import(append(weights, features), logits)).Batch(n))
-	return must(trainer.New(loss, params, trainer.Settings{Rule: trainer.AdamW{}, Backend: on})), predict
+	return must(trainer.New(loss, params, trainer.Settings{Rule: trainer.AdamW{WeightDecay: 0.01}, Backend: on})), predict
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"time"
 
+	"github.com/violin/violin/engine/trainer"
 	"github.com/violin/violin/nets"
 )
 
@@ -97,6 +99,12 @@ func (t *task) run(ctx context.Context, saved *checkpoint) (Status, error) {
 		}
 		err := t.epoch(ctx, saved)
 		if err == nil {
+			err = t.trainer.Wait()
+		}
+		if errors.Is(err, trainer.ErrNotFinite) {
+			t.record(Epoch{Training: math.NaN(), Validation: math.NaN()})
+			err = nil
+		} else if err == nil {
 			err = t.judge()
 		}
 		if err != nil && errors.Is(err, ctx.Err()) {

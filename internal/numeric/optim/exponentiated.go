@@ -39,6 +39,8 @@ func (u *Update) Exponentiated(m Move, e EG) (*ir.Node, int) {
 		scale := u.Apply(ir.Sqrt, u.Div(u.moving(name+" scale", scaleMemory, u.Square(largest)), u.weight(scaleMemory)))
 		size = u.Div(size, u.Shift(leastScale, scale))
 	}
+	// Nothing below moves the logits of a step that is skipped.
+	size, pace = u.Keep(size, u.Scalar(0)), u.Mul(u.taken, pace)
 	if e.Momentum != 0 {
 		gradient = u.moving(name+" momentum", e.Momentum, gradient)
 	}
@@ -51,7 +53,7 @@ func (u *Update) Exponentiated(m Move, e EG) (*ir.Node, int) {
 		step = u.Add(step, u.Mul(u.Scale(e.Noise, pace), u.noise(name, gradient.Shape, u.Apply(ir.Equal, pace, u.Scalar(1)))))
 	}
 	u.Next[i] = Clamp(u.Builder, u.Sub(logits, step), u.Scalar(maxLogit))
-	return u.Reshape(FromLogits(u.Builder, m.Radius, u.Next[i]), m.Weight.Shape), i
+	return u.Keep(u.Reshape(FromLogits(u.Builder, m.Radius, u.Next[i]), m.Weight.Shape), m.Weight), i
 }
 
 // noise returns values from -1 to 1 that change whenever turn is 1. It needs no generator

@@ -9,7 +9,7 @@ import (
 // Penalize adds the gradient of decay/2 times the squared weights.
 func (u *Update) Penalize(m Move, decay float64) Move {
 	if decay != 0 {
-		m.Gradient = u.Add(m.Gradient, u.Scale(decay, m.Weight))
+		m.Gradient = u.Add(m.Gradient, u.Mul(u.Scale(decay, u.taken), m.Weight))
 	}
 	return m
 }
@@ -20,12 +20,12 @@ func (u *Update) SGD(m Move, momentum float64, nesterov bool) *ir.Node {
 	direction := m.Gradient
 	if momentum != 0 {
 		i := u.variable(m.Weight.Label+" momentum", m.Weight.Shape)
-		u.Next[i] = u.Add(u.Scale(momentum, u.Old[i]), m.Gradient)
+		u.Next[i] = u.Add(u.Mul(u.factor(momentum), u.Old[i]), m.Gradient)
 		if direction = u.Next[i]; nesterov {
 			direction = u.Add(m.Gradient, u.Scale(momentum, direction))
 		}
 	}
-	return m.Project(u.Builder, u.Sub(m.Weight, u.Mul(m.Rate, direction)))
+	return u.project(m, u.Sub(m.Weight, u.Mul(u.Mul(u.taken, m.Rate), direction)))
 }
 
 // Adam returns the weights after a step of Adam (Kingma and Ba, 2015). shrink is the
@@ -34,13 +34,14 @@ func (u *Update) Adam(m Move, betas [2]float64, epsilon, shrink float64) *ir.Nod
 	// The step is size * mean / (sqrt(square) + floor), with both bias corrections in the scalars.
 	root := u.Apply(ir.Sqrt, u.weight(betas[1]))
 	size, floor := u.Div(u.Mul(m.Rate, root), u.weight(betas[0])), u.Scale(epsilon, root)
+	size, floor = u.Keep(size, u.Scalar(0)), u.Keep(floor, u.Scalar(1))
 	mean := u.moving(m.Weight.Label+" mean", betas[0], m.Gradient)
 	square := u.moving(m.Weight.Label+" square", betas[1], u.Square(m.Gradient))
 	w := m.Weight
 	if shrink != 0 {
-		w = u.Mul(u.Shift(1, u.Scale(-shrink, m.Rate)), w)
+		w = u.Mul(u.Shift(1, u.Scale(-shrink, u.Mul(u.taken, m.Rate))), w)
 	}
-	return m.Project(u.Builder, u.Sub(w, u.Mul(size, u.Div(mean, u.Add(u.Apply(ir.Sqrt, square), floor)))))
+	return u.project(m, u.Sub(w, u.Mul(size, u.Div(mean, u.Add(u.Apply(ir.Sqrt, square), floor)))))
 }
 
 // Custom returns the weights after a step of a user's rule, which maps (rate, step, weight,
@@ -79,7 +80,16 @@ func (u *Update) Custom(m Move, rule *ir.Func) *ir.Node {
 		results = u.Call(rule, args...)
 	}
 	for i, next := range results[1:] {
-		u.Next[first+i] = u.Reshape(next, u.Old[first+i].Shape)
+		u.Next[first+i] = u.Keep(u.Reshape(next, u.Old[first+i].Shape), u.Old[first+i])
 	}
-	return m.Project(u.Builder, u.Reshape(results[0], m.Weight.Shape))
+	return u.Keep(m.Project(u.Builder, u.Reshape(results[0], m.Weight.Shape)), m.Weight)
+}
+
+// project bounds the new weights. Rounding could move a point that is on the ball
+// already, so a skipped step keeps the old one.
+func (u *Update) project(m Move, w *ir.Node) *ir.Node {
+	if w = m.Project(u.Builder, w); m.Radius != 0 {
+		return u.Keep(w, m.Weight)
+	}
+	return w
 }

@@ -4,6 +4,7 @@ package optim
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/violin/violin/internal/compiler/ir"
@@ -16,14 +17,16 @@ type Update struct {
 	// All but the parameters start at zero.
 	Old, Next []*ir.Node
 	shared    map[string]int
+	taken     *ir.Node // 1, or 0 in a step that must change nothing
 }
 
 // NewUpdate starts a state that holds the parameters, unchanged so far.
 func NewUpdate(b *ir.Builder, params []*ir.Node) *Update {
-	return &Update{Builder: b, Old: slices.Clone(params), Next: slices.Clone(params), shared: map[string]int{}}
+	return &Update{Builder: b, Old: slices.Clone(params), Next: slices.Clone(params), shared: map[string]int{}, taken: b.Scalar(1)}
 }
 
-// Move is what a rule knows of one parameter in one step.
+// Move is what a rule knows of one parameter in one step. In a step that is skipped,
+// the gradient is 0.
 type Move struct {
 	Weight, Gradient, Rate *ir.Node
 	Bounds
@@ -44,9 +47,10 @@ func (u *Update) scalar(name string) int {
 	return u.shared[name]
 }
 
-// blend makes variable i a moving average of x, and returns its new value.
+// blend makes variable i a moving average of x, and returns its new value. In a step
+// that is skipped, x must be 0.
 func (u *Update) blend(i int, memory float64, x *ir.Node) *ir.Node {
-	u.Next[i] = u.Add(u.Scale(memory, u.Old[i]), u.Scale(1-memory, x))
+	u.Next[i] = u.Add(u.Mul(u.factor(memory), u.Old[i]), u.Scale(1-memory, x))
 	return u.Next[i]
 }
 
@@ -58,14 +62,14 @@ func (u *Update) moving(name string, memory float64, x *ir.Node) *ir.Node {
 // weight returns 1 - memory^t, which corrects the bias of a moving average. It is
 // the moving average of 1.
 func (u *Update) weight(memory float64) *ir.Node {
-	return u.blend(u.scalar(fmt.Sprint("weight of memory ", memory)), memory, u.Scalar(1))
+	return u.blend(u.scalar(fmt.Sprint("weight of memory ", memory)), memory, u.taken)
 }
 
 // Phase returns the number of earlier steps, modulo the period.
 func (u *Update) Phase(period int) *ir.Node {
 	i := u.scalar(fmt.Sprint("steps modulo ", period))
 	next := u.Shift(1, u.Old[i])
-	u.Next[i] = u.Mul(next, u.Apply(ir.Less, next, u.Scalar(float64(period))))
+	u.Next[i] = u.Keep(u.Mul(next, u.Apply(ir.Less, next, u.Scalar(float64(period)))), u.Old[i])
 	return u.Old[i]
 }
 
@@ -76,7 +80,7 @@ const ExactSteps = 1 << 24
 // on growing where adding 1 would round to nothing.
 func (u *Update) Steps() *ir.Node {
 	low, i := u.Phase(ExactSteps), u.scalar("whole periods")
-	u.Next[i] = u.Add(u.Old[i], u.Apply(ir.Equal, low, u.Scalar(ExactSteps-1)))
+	u.Next[i] = u.Keep(u.Add(u.Old[i], u.Apply(ir.Equal, low, u.Scalar(ExactSteps-1))), u.Old[i])
 	return u.Add(u.Scale(ExactSteps, u.Old[i]), low)
 }
 
@@ -86,15 +90,24 @@ func Clamp(b *ir.Builder, x, limit *ir.Node) *ir.Node {
 }
 
 // ClipNorm scales the gradients down together, so that their joint norm is at most
-// the limit, as PyTorch's clip_grad_norm_ does.
-func ClipNorm(b *ir.Builder, gradients []*ir.Node, limit float64) {
+// the limit, as PyTorch's clip_grad_norm_ does. It returns a scalar that is finite if they all were.
+func ClipNorm(b *ir.Builder, gradients []*ir.Node, limit float64) *ir.Node {
 	const guard = 1e-6 // PyTorch's, against a norm of 0
-	total := b.Scalar(0)
+	// Where the squares overflow, a second sum from the same pass stands in: that of the
+	// elements times shrink. It raises the small ones, which count for nothing beside
+	// the others, to least, since subnormal squares are slow.
+	const least = 1 << 20
+	shrink := 1 / (SquareLimit(b.DType()) * (1 << 16))
+	total, shrunk := b.Scalar(0), b.Scalar(0)
 	for _, g := range gradients {
 		total = b.Add(total, b.Total(b.Square(g)))
+		shrunk = b.Add(shrunk, b.Total(b.Square(b.Scale(shrink, b.Apply(ir.Max, b.Apply(ir.Abs, g), b.Scalar(least))))))
 	}
-	factor := b.Apply(ir.Min, b.Scalar(1), b.Div(b.Scalar(limit), b.Shift(guard, b.Apply(ir.Sqrt, total))))
+	fits := b.Apply(ir.Less, total, b.Scalar(math.Inf(1)))
+	unit, norm := b.Apply(ir.Select, fits, b.Scalar(1), b.Scalar(shrink)), b.Apply(ir.Sqrt, b.Apply(ir.Select, fits, total, shrunk))
+	factor := b.Apply(ir.Min, b.Div(b.Scalar(1), unit), b.Div(b.Scalar(limit), b.Add(b.Scale(guard, unit), norm)))
 	for i, g := range gradients {
-		gradients[i] = b.Mul(factor, g)
+		gradients[i] = b.Mul(factor, b.Mul(unit, g))
 	}
+	return norm
 }
