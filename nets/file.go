@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/violin/violin/internal/file/safetensors"
@@ -39,7 +40,8 @@ func Load(path string, activation Activation) (Fitted, error) {
 type ReadSettings struct {
 	// Activation follows each layer but the last, and OutputActivation the last.
 	Activation, OutputActivation Activation
-	// Classify takes the outputs for the logits of the classes 0, 1, 2 and so on.
+	// Classify takes the outputs for the logits of the classes 0, 1, 2 and so on, or
+	// a single output for the log-odds of 1 against 0.
 	Classify bool
 	// Notice, if set, is told what was assumed.
 	Notice func(string)
@@ -69,6 +71,8 @@ type fileDetails struct {
 	InputNames   []string `json:"inputs,omitempty"`
 	OutputNames  []string `json:"outputs,omitempty"`
 	Classes      []string `json:"classes,omitempty"`
+	// Tied is that of the Net. The file holds the copies too, so that any reader finds every layer.
+	Tied map[string]string `json:"tied,omitempty"`
 }
 
 func (f Fitted) encode() (safetensors.File, error) {
@@ -76,7 +80,7 @@ func (f Fitted) encode() (safetensors.File, error) {
 		return safetensors.File{}, err
 	}
 	n := f.Net
-	details, err := json.Marshal(fileDetails{n.Radius, n.OutputRadius, n.Concave, n.Outputs == 1, f.InputNames, f.OutputNames, f.Classes})
+	details, err := json.Marshal(fileDetails{n.Radius, n.OutputRadius, n.Concave, n.Outputs == 1, f.InputNames, f.OutputNames, f.Classes, n.Tied})
 	file := safetensors.File{Tensors: map[string]safetensors.Tensor{}, Metadata: map[string]string{
 		"format": "pt", "violin_version": strconv.Itoa(plainVersion), "violin_net": string(details), "activation": string(cmp.Or(n.Activation, Tanh)),
 	}}
@@ -92,9 +96,9 @@ func (f Fitted) encode() (safetensors.File, error) {
 	}
 	for i := range len(sizes) - 1 {
 		weight, bias := f.layerValues(i)
-		file.Tensors[fmt.Sprint(2*i, ".weight")] = safetensors.Tensor{Type: stored, Shape: []int{sizes[i+1], sizes[i]}, Values: weight}
+		file.Tensors[weightName(i)] = safetensors.Tensor{Type: stored, Shape: []int{sizes[i+1], sizes[i]}, Values: weight}
 		if bias != nil {
-			file.Tensors[fmt.Sprint(2*i, ".bias")] = safetensors.Tensor{Type: stored, Shape: []int{sizes[i+1]}, Values: bias}
+			file.Tensors[biasName(i)] = safetensors.Tensor{Type: stored, Shape: []int{sizes[i+1]}, Values: bias}
 		}
 	}
 	return file, err
@@ -111,14 +115,18 @@ func decodeFitted(file safetensors.File, settings ReadSettings) (Fitted, error) 
 	if err := json.Unmarshal([]byte(cmp.Or(file.Metadata["violin_net"], "{}")), &details); err != nil {
 		return Fitted{}, fmt.Errorf("the model's metadata is damaged: %w", err)
 	}
-	f, numbers, err := decodeLayers(withoutPrefix(file.Tensors))
+	tensors, err := withCopies(file, details.Tied)
+	if err != nil {
+		return Fitted{}, err
+	}
+	f, numbers, err := decodeLayers(withoutPrefix(tensors))
 	if err != nil {
 		return Fitted{}, err
 	}
 	n := &f.Net
 	n.Radius, n.OutputRadius, n.Concave = details.Radius, details.OutputRadius, details.Concave
 	f.InputNames, f.OutputNames, f.Classes = details.InputNames, details.OutputNames, details.Classes
-	if n.Outputs == 1 && !details.Vector {
+	if n.Outputs == 1 && !details.Vector && !n.tiesLastLayer() {
 		n.Outputs = 0
 	}
 	if n.Activation, err = agreed("activation", file.Metadata["activation"], settings.Activation); len(n.Hidden) > 0 && err != nil {
@@ -161,14 +169,23 @@ func agreed(what, stated string, given Activation) (Activation, error) {
 
 // numberClasses makes a classifier of a net whose classes have no names.
 func (f *Fitted) numberClasses() {
-	for i := range max(f.Net.Outputs, 1) {
+	for i := range max(f.Net.Outputs, 2) {
 		f.Classes = append(f.Classes, strconv.Itoa(i))
 	}
-	if a := &f.Net.OutputActivation; *a == Softmax || *a == LogSoftmax { // the logits come before it
+	links := []Activation{Softmax, LogSoftmax}
+	if f.Net.Outputs < 2 {
+		links = []Activation{Sigmoid}
+	}
+	if a := &f.Net.OutputActivation; slices.Contains(links, *a) { // the logits come before it
 		*a = ""
 	}
 }
 
 func (n Net) holds(x float64) bool {
 	return math.Abs(x) <= math.MaxFloat32 || n.Float64 && finite.All(x)
+}
+
+// tiesLastLayer reports whether the last layer must keep the shapes of an earlier one.
+func (n Net) tiesLastLayer() bool {
+	return n.Tied[weightName(len(n.Hidden))] != "" || n.Tied[biasName(len(n.Hidden))] != ""
 }

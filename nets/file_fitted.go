@@ -1,6 +1,7 @@
 package nets
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,7 +17,8 @@ type Fitted struct {
 	// InputNames and OutputNames, unless they are nil, name the columns of a table.
 	InputNames, OutputNames []string
 	// Classes, unless it is nil, makes the net a classifier. It names the class whose
-	// logit each output is, and OutputNames then names only the column of classes.
+	// logit each output is, and OutputNames then names only the column of classes. With
+	// two classes, a single output is the log-odds of the second.
 	Classes []string
 }
 
@@ -37,9 +39,9 @@ func (f Fitted) Model() (Model, error) {
 	}
 	outputs := max(f.Net.Outputs, 1)
 	if f.Classes != nil {
-		if outputs < 2 || len(f.Classes) != outputs {
-			return Model{}, fmt.Errorf("a classifier needs two or more classes and an output for each, not %d and %d; a single logit takes the output activation %s instead", len(f.Classes), outputs, Sigmoid)
-		} else if len(slices.Compact(slices.Sorted(slices.Values(f.Classes)))) < outputs {
+		if len(f.Classes) != max(outputs, 2) {
+			return Model{}, fmt.Errorf("a classifier needs an output for each class, or one for two classes, not %d for %d", outputs, len(f.Classes))
+		} else if len(slices.Compact(slices.Sorted(slices.Values(f.Classes)))) < len(f.Classes) {
 			return Model{}, errors.New("two of the classes have the same name")
 		}
 		outputs = 1
@@ -63,8 +65,8 @@ func (s Scaling) filled(dim int) scaling.Map {
 
 // Unscaled folds a change of units into the weights. If f takes z and gives y, the
 // result takes input(z) and gives output(y). It gains biases if a shift needs
-// them, and loses the bounds that no longer hold. No change of the output can be folded
-// through an output activation.
+// them, and loses the bounds that no longer hold. Each layer gets weights of its own, and a
+// bias if any has one. No change of the output can be folded through an output activation.
 func (f Fitted) Unscaled(input, output Scaling) (Fitted, error) {
 	if _, err := f.Model(); err != nil {
 		return Fitted{}, err
@@ -81,6 +83,7 @@ func (f Fitted) Unscaled(input, output Scaling) (Fitted, error) {
 	}
 	g := f
 	g.Values, g.Net.Bias = nil, f.Net.Bias || input.Shift != nil || output.Shift != nil
+	g.Net.Unbiased, g.Net.Tied = nil, nil
 	g.Net.Concave = f.Net.Concave && slices.Min(out.Scale) >= 0
 	for layer := range last + 1 {
 		weight, given := f.layerValues(layer)
@@ -110,9 +113,14 @@ func (n Net) layerSizes() []int {
 	return slices.Concat([]int{n.Dim}, n.Hidden, []int{max(n.Outputs, 1)})
 }
 
+// layerValues returns nil for the bias of a layer that has none.
 func (f Fitted) layerValues(layer int) (weight, bias []float64) {
-	if f.Net.Bias {
-		return f.Values[2*layer], f.Values[2*layer+1]
+	own := slices.DeleteFunc(f.Net.names(), func(name string) bool { return f.Net.Tied[name] != "" })
+	find := func(name string) []float64 {
+		if at := slices.Index(own, cmp.Or(f.Net.Tied[name], name)); at >= 0 {
+			return f.Values[at]
+		}
+		return nil
 	}
-	return f.Values[layer], nil
+	return find(weightName(layer)), find(biasName(layer))
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,9 +17,39 @@ import (
 // any module that wraps it, the layer's number, and the part.
 var layerTensor = regexp.MustCompile(`^(.*\.)?(0|[1-9]\d{0,8})\.(weight|bias)$`)
 
+// storedTensor is a tensor with the name under which the file keeps it. Copies have the same.
+type storedTensor struct {
+	safetensors.Tensor
+	origin string
+}
+
+// withCopies returns all of a net's tensors. Of those that share memory, safetensors' save_model
+// stores one, and has the metadata map the others' names to its name. tied is our own such map.
+func withCopies(file safetensors.File, tied map[string]string) (map[string]storedTensor, error) {
+	tensors := map[string]storedTensor{}
+	for name, t := range file.Tensors {
+		tensors[name] = storedTensor{t, name}
+		// Another program may have trained the copies apart, and kept the metadata.
+		if original, found := file.Tensors[tied[name]]; found && slices.Equal(original.Values, t.Values) {
+			tensors[name] = storedTensor{t, tied[name]}
+		}
+	}
+	isParameter := func(name string) bool { return slices.Contains([]string{".weight", ".bias"}, path.Ext("."+name)) }
+	for name, original := range file.Metadata {
+		if _, stored := file.Tensors[name]; stored || !isParameter(name) {
+			continue
+		} else if t, found := file.Tensors[original]; found {
+			tensors[name] = storedTensor{t, original}
+		} else if isParameter(original) {
+			return nil, fmt.Errorf("the metadata makes %s a copy of %s, which the file lacks", name, original)
+		}
+	}
+	return tensors, nil
+}
+
 // withoutPrefix copies the tensors, without the name of a module that wraps the
 // Sequential. A lone Linear becomes layer 0.
-func withoutPrefix(tensors map[string]safetensors.Tensor) map[string]safetensors.Tensor {
+func withoutPrefix(tensors map[string]storedTensor) map[string]storedTensor {
 	prefix, layer := "", ""
 	if _, lone := tensors["weight"]; lone {
 		layer = "0."
@@ -29,7 +60,7 @@ func withoutPrefix(tensors map[string]safetensors.Tensor) map[string]safetensors
 			break
 		}
 	}
-	bare := map[string]safetensors.Tensor{}
+	bare := map[string]storedTensor{}
 	for name, t := range tensors {
 		bare[layer+strings.TrimPrefix(name, prefix)] = t
 	}
@@ -40,7 +71,7 @@ func withoutPrefix(tensors map[string]safetensors.Tensor) map[string]safetensors
 }
 
 // layerNumbers returns the place of each layer that has weights, in order.
-func layerNumbers(tensors map[string]safetensors.Tensor) (numbers []int, err error) {
+func layerNumbers(tensors map[string]storedTensor) (numbers []int, err error) {
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		match := layerTensor.FindStringSubmatch(name)
 		if match == nil || match[1] != "" || tensors[match[2]+".weight"].Shape == nil {
@@ -57,8 +88,8 @@ func layerNumbers(tensors map[string]safetensors.Tensor) (numbers []int, err err
 	return numbers, nil
 }
 
-// decodeLayers also returns the layers' numbers. If only some have a bias, the others get zeros.
-func decodeLayers(tensors map[string]safetensors.Tensor) (f Fitted, numbers []int, err error) {
+// decodeLayers also returns the layers' numbers.
+func decodeLayers(tensors map[string]storedTensor) (f Fitted, numbers []int, err error) {
 	if numbers, err = layerNumbers(tensors); err != nil {
 		return f, nil, err
 	}
@@ -66,6 +97,16 @@ func decodeLayers(tensors map[string]safetensors.Tensor) (f Fitted, numbers []in
 		f.Net.Float64, f.Net.Bias = f.Net.Float64 || t.Type == safetensors.F64, f.Net.Bias || strings.HasSuffix(name, ".bias")
 	}
 	var sizes []int
+	owners := map[string]string{} // the first parameter with each origin
+	add := func(name string, t storedTensor) {
+		if owner, tied := owners[t.origin]; !tied {
+			owners[t.origin], f.Values = name, append(f.Values, t.Values)
+		} else if f.Net.Tied == nil {
+			f.Net.Tied = map[string]string{name: owner}
+		} else {
+			f.Net.Tied[name] = owner
+		}
+	}
 	for layer, number := range numbers {
 		weight := tensors[fmt.Sprint(number, ".weight")]
 		bias, biased := tensors[fmt.Sprint(number, ".bias")]
@@ -81,11 +122,11 @@ func decodeLayers(tensors map[string]safetensors.Tensor) (f Fitted, numbers []in
 		case number == numbers[layer-1]+1:
 			return f, nil, fmt.Errorf("layers %d and %d have no activation between them; if they come from a ModuleList, number them 0, 2, 4 and so on", number-1, number)
 		}
-		if !biased {
-			bias.Values = make([]float64, weight.Shape[0])
-		}
-		if sizes, f.Values = append(sizes, weight.Shape[0]), append(f.Values, weight.Values); f.Net.Bias {
-			f.Values = append(f.Values, bias.Values)
+		sizes = append(sizes, weight.Shape[0])
+		if add(weightName(layer), weight); biased {
+			add(biasName(layer), bias)
+		} else if f.Net.Bias {
+			f.Net.Unbiased = append(f.Net.Unbiased, layer)
 		}
 	}
 	f.Net.Dim, f.Net.Outputs = sizes[0], sizes[len(numbers)]

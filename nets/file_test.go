@@ -61,6 +61,7 @@ func TestSavedNetsLoadUnchanged(t *testing.T) {
 		{Dim: 1, Hidden: []int{1, 5}, Outputs: 1, Activation: GELU, Float64: true},
 		{Dim: 2, Hidden: []int{3}, Outputs: 4, Activation: LeakyReLU, Bias: true},
 		{Dim: 3, Hidden: []int{3}, Outputs: 2, Activation: ReLU, OutputActivation: LogSoftmax},
+		{Dim: 3, Hidden: []int{3, 3}, Activation: Tanh, Bias: true, Unbiased: []int{2}, Tied: map[string]string{"2.weight": "0.weight"}},
 	} {
 		want := randomFitted(t, n)
 		if n.Dim == 2 {
@@ -119,7 +120,7 @@ func TestLayoutsFromPyTorch(t *testing.T) {
 		want   Net
 	}{
 		{shapes{"weight": {1, 3}, "bias": {1}}, Net{Dim: 3, Bias: true, Activation: LeakyReLU}},
-		{shapes{"net.0.weight": {4, 3}, "net.2.weight": {2, 4}, "net.2.bias": {2}}, Net{Dim: 3, Hidden: []int{4}, Outputs: 2, Bias: true, Activation: LeakyReLU}},
+		{shapes{"net.0.weight": {4, 3}, "net.2.weight": {2, 4}, "net.2.bias": {2}}, Net{Dim: 3, Hidden: []int{4}, Outputs: 2, Bias: true, Unbiased: []int{0}, Activation: LeakyReLU}},
 	} {
 		if got, err := decodeFitted(c.shapes.file(nil), ReadSettings{Activation: "LeakyReLU"}); err != nil || !reflect.DeepEqual(got.Net, c.want) {
 			t.Errorf("%v gave %+v with error %v", c.shapes, got.Net, err)
@@ -158,6 +159,41 @@ func TestLayersWithoutWeights(t *testing.T) {
 	}
 }
 
+// save_model keeps the name that sorts first as text, which need not be the first layer's.
+func TestSharedLayersAreAppliedEachTime(t *testing.T) {
+	file := safetensors.File{
+		Metadata: map[string]string{"net.2.weight": "net.10.weight", "net.2.bias": "net.10.bias", "net.12.weight": "net.10.weight", "first": "net.0.weight"},
+		Tensors: map[string]safetensors.Tensor{
+			"net.0.weight":  {Shape: []int{1, 2}, Values: []float64{1, -1}},
+			"net.10.weight": {Shape: []int{1, 1}, Values: []float64{2}},
+			"net.10.bias":   {Shape: []int{1}, Values: []float64{-0.5}},
+		},
+	}
+	f, err := decodeFitted(file, ReadSettings{Activation: Tanh})
+	if err != nil || len(f.Values) != 3 {
+		t.Fatalf("got %+v and %v", f, err)
+	}
+	untied, err := f.Unscaled(Scaling{}, Scaling{})
+	if err != nil || len(untied.Values) != 8 {
+		t.Fatalf("got %+v and %v", untied, err)
+	}
+	want := 2 * math.Tanh(2*math.Tanh(2*math.Tanh(0.75)-0.5)-0.5)
+	for _, f := range []Fitted{f, untied} {
+		if got := fittedAt(t, f, 1, 0.25)[0]; numtest.Far(got, want, 1e-6) {
+			t.Errorf("%+v gives %v, not %v", f, got, want)
+		}
+	}
+}
+
+func TestOneLogitIsTwoClasses(t *testing.T) {
+	for _, last := range []Activation{"", Sigmoid} {
+		f, err := decodeFitted(shapes{"weight": {1, 3}}.file(nil), ReadSettings{Classify: true, OutputActivation: last})
+		if err != nil || fmt.Sprint(f.Classes) != "[0 1]" || f.Net.OutputActivation != "" {
+			t.Errorf("%q gives %+v and %v", last, f, err)
+		}
+	}
+}
+
 func TestRefusedModels(t *testing.T) {
 	good := shapes{"0.weight": {4, 3}, "2.weight": {1, 4}}
 	poisoned := good.file(nil)
@@ -172,7 +208,9 @@ func TestRefusedModels(t *testing.T) {
 		`"1.bias" has no place`:         shapes{"0.weight": {4, 3}, "1.bias": {4}}.file(nil),
 		"no activation between":         shapes{"0.weight": {4, 3}, "1.weight": {1, 4}}.file(nil),
 		"1.weight has shape [4]":        shapes{"0.weight": {4, 3}, "1.weight": {4}, "3.weight": {1, 4}}.file(nil),
-		"an output for each":            good.file(map[string]string{"violin_net": `{"classes":["x","y"]}`}),
+		"an output for each":            good.file(map[string]string{"violin_net": `{"classes":["x","y","z"]}`}),
+		"which the file lacks":          good.file(map[string]string{"4.weight": "6.weight"}),
+		`"head.weight" has no place`:    good.file(map[string]string{"head.weight": "2.weight"}),
 		"softmax of one output":         good.file(map[string]string{"output_activation": "Softmax"}),
 		"is relu, not tanh":             good.file(map[string]string{"activation": "ReLU"}),
 		`version "3"`:                   good.file(map[string]string{"violin_version": "3"}),

@@ -27,7 +27,7 @@ func (l Logistic) Class() (*Class, error) {
 	if err != nil {
 		return nil, err
 	}
-	score, params, err := Net{OutputRadius: l.Radius}.layer(0, input)
+	score, params, err := Net{OutputRadius: l.Radius}.layer(0, input, nil)
 	if err != nil {
 		return nil, err
 	}

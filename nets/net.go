@@ -33,6 +33,26 @@ type Net struct {
 	Float64 bool
 	// OutputActivation, unless it is empty, follows the last layer.
 	OutputActivation Activation
+	// Unbiased lists the layers, counted from 0, that have no bias although Bias is set.
+	Unbiased []int
+	// Tied maps the name of a weight or bias, such as 4.weight, to that of the one in an
+	// earlier layer which stands for it. The class has only the earlier as a parameter.
+	Tied map[string]string
+}
+
+func weightName(layer int) string { return fmt.Sprint(2*layer, ".weight") }
+func biasName(layer int) string   { return fmt.Sprint(2*layer, ".bias") }
+
+func (n Net) hasBias(layer int) bool { return n.Bias && !slices.Contains(n.Unbiased, layer) }
+
+// names returns those of the weights and biases in order, tied ones included.
+func (n Net) names() (names []string) {
+	for layer := range len(n.Hidden) + 1 {
+		if names = append(names, weightName(layer)); n.hasBias(layer) {
+			names = append(names, biasName(layer))
+		}
+	}
+	return names
 }
 
 // Class builds the net's graph. Its parameters are each layer's weights and then
@@ -44,6 +64,11 @@ func (n Net) Class() (*Class, error) {
 	if convex := []Activation{Softplus, Square, ReLU, LeakyReLU}; n.Concave && (len(n.Hidden) != 1 || !slices.Contains(convex, n.Activation) || !n.OutputActivation.isNone()) {
 		return nil, fmt.Errorf("a concave net needs one hidden layer, no output activation and one of the activations %v", convex)
 	}
+	for name := range n.Tied {
+		if !slices.Contains(n.names(), name) {
+			return nil, fmt.Errorf("the net has no %s to tie", name)
+		}
+	}
 	dtype := tensor.Float32
 	if n.Float64 {
 		dtype = tensor.Float64
@@ -54,16 +79,29 @@ func (n Net) Class() (*Class, error) {
 	}
 	x, params := input, []Param(nil)
 	for layer := range len(n.Hidden) + 1 {
-		var own []Param
-		if x, own, err = n.layer(layer, x); err != nil {
+		if x, params, err = n.layer(layer, x, params); err != nil {
 			return nil, err
 		}
-		params = append(params, own...)
 	}
 	return NewClass(input, x, params...)
 }
 
-func (n Net) layer(index int, x *gorgonia.Node) (y *gorgonia.Node, params []Param, err error) {
+// layer adds its own parameters to those of the earlier layers.
+func (n Net) layer(index int, x *gorgonia.Node, params []Param) (*gorgonia.Node, []Param, error) {
+	parameter := func(p Param, name string, shape ...int) (node *gorgonia.Node, err error) {
+		original, tied := n.Tied[name]
+		if !tied {
+			p.Node, err = ops.Input(x.Graph(), x.Dtype(), name, shape...)
+			params = append(params, p)
+			return p.Node, err
+		}
+		for _, earlier := range params {
+			if earlier.Node.Name() == original && slices.Equal(earlier.Node.Shape(), shape) {
+				return earlier.Node, nil
+			}
+		}
+		return nil, fmt.Errorf("%s is tied to %s, which is no earlier parameter of shape %v", name, original, shape)
+	}
 	fanIn, last := x.Shape()[0], index == len(n.Hidden)
 	weight := Param{Spread: 1 / math.Sqrt(float64(fanIn)), Radius: n.Radius}
 	var units []int
@@ -75,22 +113,22 @@ func (n Net) layer(index int, x *gorgonia.Node) (y *gorgonia.Node, params []Para
 	} else {
 		units = []int{n.Hidden[index]}
 	}
-	if weight.Node, err = ops.Input(x.Graph(), x.Dtype(), fmt.Sprint(2*index, ".weight"), append(units, fanIn)...); err != nil {
+	w, err := parameter(weight, weightName(index), append(units, fanIn)...)
+	if err != nil {
 		return nil, nil, err
 	}
-	if y, err = gorgonia.Mul(weight.Node, x); err != nil {
+	y, err := gorgonia.Mul(w, x)
+	if err != nil {
 		return nil, nil, err
 	}
-	params = []Param{weight}
-	if n.Bias {
-		var bias Param
-		if bias.Node, err = ops.Input(x.Graph(), x.Dtype(), fmt.Sprint(2*index, ".bias"), units...); err != nil {
+	if n.hasBias(index) {
+		b, err := parameter(Param{}, biasName(index), units...)
+		if err != nil {
 			return nil, nil, err
 		}
-		if y, err = gorgonia.Add(y, bias.Node); err != nil {
+		if y, err = gorgonia.Add(y, b); err != nil {
 			return nil, nil, err
 		}
-		params = append(params, bias)
 	}
 	if last {
 		y, err = n.OutputActivation.applyToOutput(y)

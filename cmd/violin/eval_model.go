@@ -27,7 +27,7 @@ func (f *modelFlags) addModel(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar((*string)(&f.model.Activation), "activation", "", fmt.Sprint("for a model that does not name its own, one of ", nets.Activations()))
 	flags.StringVar((*string)(&f.model.OutputActivation), "output-activation", "", "what follows the last layer of a model from PyTorch: an `activation`, softmax, log-softmax or none")
-	flags.BoolVar(&f.model.Classify, "classify", false, "take the outputs of a model from PyTorch for the logits of the classes 0, 1, 2, ...")
+	flags.BoolVar(&f.model.Classify, "classify", false, "take the outputs of a model from PyTorch for the logits of the classes 0, 1, 2, ..., or its one output for the log-odds of 1")
 }
 
 func (f *modelFlags) loadModel(path string) (nets.Fitted, error) {

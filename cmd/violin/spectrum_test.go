@@ -37,12 +37,14 @@ func TestSpectrumOfLinearModelsHasItsClosedForm(t *testing.T) {
 	classifier := saveModel(t, nets.Fitted{
 		Net: nets.Net{Dim: 2, Outputs: 2, Bias: true}, Values: [][]float64{{0, 0, 0, 0}, {0, 0}}, InputNames: []string{"a", "b"}, Classes: []string{"down", "up"},
 	})
+	oneLogit := saveModel(t, nets.Fitted{Net: nets.Net{Dim: 2, Bias: true}, Values: [][]float64{{0, 0}, {0}}, InputNames: []string{"a", "b"}, Classes: []string{"down", "up"}})
 	for _, c := range []struct {
 		model, flags string
 		want         []float64
 	}{
 		{regression, "--batch 3", []float64{8, 2, 2}}, {regression, "--operator ggn", []float64{8, 2, 2}},
 		{regression, "--operator fisher --batch 1", []float64{16, 4, 4}}, {classifier, "--target kind --precision float64", []float64{2, 0.5, 0.5, 0, 0, 0}},
+		{oneLogit, "--target kind", []float64{1, 0.25, 0.25}},
 	} {
 		r := decode[spectrumReport](t, invoke(t, "spectrum --json --device cpu --bottom 1 "+c.flags, c.model, data), 0)
 		if !floats.EqualApprox(r.Eigenvalues, c.want, 1e-5) || numtest.Far(r.BottomEigenvalues[0], c.want[len(c.want)-1], r.BottomResiduals[0]) || !r.Converged ||
@@ -50,6 +52,16 @@ func TestSpectrumOfLinearModelsHasItsClosedForm(t *testing.T) {
 			r.Rows != 4 || r.Products != r.Stages[0].Products+len(c.want) {
 			t.Errorf("%s gives %+v, want %v", c.flags, r, c.want)
 		}
+	}
+}
+
+// The net is w (w x + b)^2, so at x = w = 1 and b = 0 its gradient in w and b is (3, 2).
+func TestSpectrumMeasuresOnlyTheModelsOwnParameters(t *testing.T) {
+	net := nets.Net{Dim: 1, Hidden: []int{1}, Outputs: 1, Activation: nets.Square, Bias: true, Unbiased: []int{1}, Tied: map[string]string{"2.weight": "0.weight"}}
+	model := saveModel(t, nets.Fitted{Net: net, Values: [][]float64{{1}, {0}}})
+	r := decode[spectrumReport](t, invoke(t, "spectrum --json --device cpu", model, putFile(t, "data.csv", "x,value\n1,1\n")), 0)
+	if r.Parameters != 2 || numtest.Far(r.Eigenvalues[0], 2*(3*3+2*2), 1e-4) {
+		t.Errorf("got %+v", r)
 	}
 }
 

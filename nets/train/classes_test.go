@@ -58,6 +58,11 @@ func TestProbabilitiesAreCalibrated(t *testing.T) {
 	if got := predictions(t, model, d).Value.Float64s()[:3]; !floats.EqualApprox(got, []float64{0.6, 0.3, 0.1}, 1e-3) {
 		t.Errorf("got %v", got)
 	}
+	d.SetClasses(strings.Split("aaaaaabbbb", ""))
+	model = fit(t, nets.Net{Outputs: 1, Bias: true, Float64: true}, d, Settings{Validation: new(0.0), Epochs: 1000}).Model
+	if got := predictions(t, model, d).Value.Float64s()[:2]; !floats.EqualApprox(got, []float64{0.6, 0.4}, 1e-3) {
+		t.Errorf("one logit gives %v", got)
+	}
 }
 
 func TestEveryClassIsTrainedOn(t *testing.T) {
@@ -80,10 +85,18 @@ func TestEveryClassIsTrainedOn(t *testing.T) {
 // odds gives "no" the logit 0 and "yes" the logit x.
 var odds = nets.Fitted{Net: nets.Net{Dim: 1, Outputs: 2, Float64: true}, Values: [][]float64{{0, 1}}, Classes: []string{"no", "yes"}}
 
+// oneLogit is the same classifier.
+var oneLogit = nets.Fitted{Net: nets.Net{Dim: 1, Float64: true}, Values: [][]float64{{1}}, Classes: odds.Classes}
+
 func TestClassScoresInClosedForm(t *testing.T) {
+	t.Run("two logits", func(t *testing.T) { checkClassScores(t, odds) })
+	t.Run("one logit", func(t *testing.T) { checkClassScores(t, oneLogit) })
+}
+
+func checkClassScores(t *testing.T, model nets.Fitted) {
 	d := &Data{Inputs: dense([]float64{math.Log(3), math.Log(3), -1, 2000}, 4)}
 	d.SetClasses([]string{"YES", "no", "", "no"})
-	p, err := EvaluateTerms(t.Context(), odds, d, nil, Gradient, Value)
+	p, err := EvaluateTerms(t.Context(), model, d, nil, Gradient, Value)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -95,7 +108,7 @@ func TestClassScoresInClosedForm(t *testing.T) {
 		t.Errorf("the probabilities and their slopes are %v", got)
 	}
 	d.SetClasses([]string{"yes", "maybe", "", ""})
-	if got := *predictions(t, odds, d).Classification; got != (ClassScore{0.5, math.Inf(1)}) {
+	if got := *predictions(t, model, d).Classification; got != (ClassScore{0.5, math.Inf(1)}) {
 		t.Errorf("an unknown class gives %+v", got)
 	}
 }
@@ -142,6 +155,7 @@ func TestRefusedClasses(t *testing.T) {
 		`every label is "far"`: func(d *Data, _ *nets.Net) { clear(d.Value.Float64s()) },
 		"one column of labels": func(d *Data, _ *nets.Net) { d.Value = d.Inputs },
 		"has 3 classes":        func(_ *Data, n *nets.Net) { n.Outputs = 4 },
+		"ties layers":          func(_ *Data, n *nets.Net) { n.Unbiased = []int{1} },
 		"output activation":    func(_ *Data, n *nets.Net) { n.OutputActivation = nets.Softmax },
 	} {
 		d, net := rings(12, 1), netOf(4)

@@ -52,7 +52,7 @@ func EvaluateTerms(ctx context.Context, model nets.Fitted, data *Data, on *engin
 	if err != nil {
 		return nil, &InputError{err}
 	}
-	out := &dataset{rows: s.rows, dim: s.dim, targets: max(model.Net.Outputs, 1)}
+	out := &dataset{rows: s.rows, dim: s.dim, targets: max(model.Net.Outputs, len(model.Classes), 1)}
 	for _, f := range fields {
 		if err := out.allocate(f, (*ir.Func)(class.Function()).DType()); err != nil {
 			return nil, err
@@ -210,8 +210,9 @@ func termFunction(model nets.Fitted, terms []field) (*engine.Function, error) {
 		return nil, err
 	}
 	net := class.Function()
+	var logits *engine.Function
 	if model.Classes != nil {
-		if net, err = withSoftmax(net); err != nil {
+		if logits, net, err = logitsAndProbabilities(net); err != nil {
 			return nil, err
 		}
 	}
@@ -224,15 +225,20 @@ func termFunction(model nets.Fitted, terms []field) (*engine.Function, error) {
 		outputs = append(outputs, g.predicted[f])
 	}
 	if model.Classes != nil && terms[0] == value {
-		outputs = append(outputs, g.mapped((*ir.Func)(class.Function()), append([]*ir.Node{g.given[inputs]}, g.params...), 0)[0])
+		outputs = append(outputs, g.mapped((*ir.Func)(logits), append([]*ir.Node{g.given[inputs]}, g.params...), 0)[0])
 	}
 	return g.function(g.inputs(), outputs...)
 }
 
-func withSoftmax(logits *engine.Function) (*engine.Function, error) {
-	f := (*ir.Func)(logits)
+func logitsAndProbabilities(net *engine.Function) (logits, probabilities *engine.Function, err error) {
+	f := (*ir.Func)(net)
 	b := ir.NewBuilder(f.DType())
 	args := b.InputsLike(f.Inputs(), "")
-	f, err := b.Func(args, []*ir.Node{b.Softmax(b.Call(f, args...)[0], 0)})
-	return (*engine.Function)(f), err
+	z := classLogits(b, b.Call(f, args...)[0])
+	first, err := b.Func(args, []*ir.Node{z})
+	if err != nil {
+		return nil, nil, err
+	}
+	second, err := b.Func(args, []*ir.Node{b.Softmax(z, 0)})
+	return (*engine.Function)(first), (*engine.Function)(second), err
 }

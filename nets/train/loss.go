@@ -69,9 +69,22 @@ func squaredErrors(b *ir.Builder, predicted, labels *ir.Node) *ir.Node {
 	return b.Square(b.Apply(ir.Select, b.Apply(ir.Equal, labels, labels), b.Sub(predicted, labels), b.Scalar(0)))
 }
 
+// classLogits gives a logit for each class along the last axis. A single output is the
+// log-odds of the second of two classes, so the first gets the logit 0.
+func classLogits(b *ir.Builder, outputs *ir.Node) *ir.Node {
+	if len(outputs.Shape) == 0 {
+		outputs = b.Reshape(outputs, ir.Shape{1})
+	}
+	if last := len(outputs.Shape) - 1; outputs.Shape[last] == 1 {
+		return b.Pad(outputs, last, 1, 1, 2)
+	}
+	return outputs
+}
+
 // crossEntropy returns the total of minus the log-probability of each label's class. The
-// last axis of logits runs over the classes, and that of labels holds the place of one.
-func crossEntropy(b *ir.Builder, logits, labels *ir.Node) *ir.Node {
+// last axis of outputs is as for classLogits, and that of labels holds the place of a class.
+func crossEntropy(b *ir.Builder, outputs, labels *ir.Node) *ir.Node {
+	logits := classLogits(b, outputs)
 	last := len(logits.Shape) - 1
 	places := make([]float64, logits.Shape[last])
 	for i := range places {

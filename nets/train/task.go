@@ -108,6 +108,8 @@ func (t *task) completeNet(rows []int) error {
 	switch {
 	case net.OutputActivation != "" && net.OutputActivation != nets.NoActivation:
 		return errors.New("a net with an output activation cannot be trained here; a classifier's softmax is part of its loss")
+	case len(net.Unbiased)+len(net.Tied) > 0:
+		return errors.New("a net that ties layers, or has biases in only some, cannot be trained here, since the data's units are folded into its layers; use the package trainer")
 	case s.classes == nil:
 	case slices.Max(s.classSizes(rows)) == float64(len(rows)):
 		return fmt.Errorf("every label is %q, and a classifier needs two or more classes", s.classes[int(s.valueAt(rows[0]))])
@@ -121,7 +123,7 @@ func (s *dataset) fits(net nets.Net) error {
 	switch outputs := max(net.Outputs, 1); {
 	case net.Dim != s.dim:
 		return fmt.Errorf("the net takes %d inputs, but the data has %d", net.Dim, s.dim)
-	case s.classes != nil && outputs != len(s.classes):
+	case s.classes != nil && max(outputs, 2) != len(s.classes):
 		return fmt.Errorf("the net gives %d outputs, but the data has %d classes", outputs, len(s.classes))
 	case s.classes == nil && s.targets == 1 && outputs > 1:
 		return fmt.Errorf("the net gives %d outputs, but the data has 1 target; if they are the logits of classes, ask to classify", outputs)
