@@ -61,7 +61,7 @@ func runCommand() *cobra.Command {
 }
 
 func (f *runFlags) prepare(ctx context.Context, c *console, name string) (*problem.Problem, *search, error) {
-	set, err := f.parameters(ctx)
+	set, err := f.parameters(ctx, c)
 	if err != nil {
 		return nil, nil, badInput(err)
 	}

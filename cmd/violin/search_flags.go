@@ -86,14 +86,14 @@ type search struct {
 }
 
 // parameters reads --params, which can stand in for --dim.
-func (f *searchFlags) parameters(ctx context.Context) (set params.Set, err error) {
+func (f *searchFlags) parameters(ctx context.Context, c *console) (set params.Set, err error) {
 	if f.given("dim") && f.settings.Dim < 1 {
 		return set, fmt.Errorf("--dim must be at least 1, not %d", f.settings.Dim)
 	}
 	if f.params == "" {
 		return set, nil
 	}
-	if set, err = params.Read(ctx, f.params); err != nil {
+	if set, err = params.Read(ctx, f.params, c.notice); err != nil {
 		return set, err
 	}
 	if f.settings.Dim = cmp.Or(f.settings.Dim, len(set.Names)); f.settings.Dim != len(set.Names) {
@@ -104,7 +104,7 @@ func (f *searchFlags) parameters(ctx context.Context) (set params.Set, err error
 
 // forUser returns the search of a reward that only the user knows.
 func (f *searchFlags) forUser(ctx context.Context, c *console) (*search, error) {
-	set, err := f.parameters(ctx)
+	set, err := f.parameters(ctx, c)
 	switch {
 	case err != nil:
 		return nil, badInput(err)
@@ -125,6 +125,7 @@ func (f *searchFlags) byHand(ctx context.Context, c *console) (*search, error) {
 // resolve lays the flags over a problem's defaults.
 func (f *searchFlags) resolve(ctx context.Context, c *console, set params.Set, defaults violin.Settings, spec modelspec.Spec) (*search, error) {
 	s := &search{Settings: f.settings, parameters: set}
+	s.Notice = c.notice
 	if err := f.describe(ctx, s, &defaults); err != nil {
 		return nil, badInput(err)
 	}
@@ -138,7 +139,7 @@ func (f *searchFlags) resolve(ctx context.Context, c *console, set params.Set, d
 	if s.device, s.Learner = backend.Name(), defaults.Learner; s.spec.Name != "" {
 		s.choice, err = s.spec.Apply(&s.Settings, backend)
 	}
-	s.Notice, s.Labels = c.notice, s.spec.Labels()
+	s.Labels = s.spec.Labels()
 	set.Label(s.Labels)
 	if f.out != "" {
 		s.Journal = journalPath(f.out)
@@ -179,7 +180,7 @@ func (f *searchFlags) describe(ctx context.Context, s *search, defaults *violin.
 		s.Certify = &f.tolerances
 	}
 	if f.earlier != "" {
-		s.Earlier, err = set.ReadHistory(ctx, f.earlier, s.Dim)
+		s.Earlier, err = set.ReadHistory(ctx, f.earlier, s.Dim, s.Notice)
 	}
 	return err
 }
@@ -187,7 +188,7 @@ func (f *searchFlags) describe(ctx context.Context, s *search, defaults *violin.
 func (f *searchFlags) chooseModel(ctx context.Context, s *search, defaults modelspec.Spec) (err error) {
 	given := f.model
 	if f.members != "" {
-		if given.Members, err = params.ReadVectors(ctx, f.members, s.Dim); err != nil {
+		if given.Members, err = params.ReadVectors(ctx, f.members, s.Dim, s.Notice); err != nil {
 			return err
 		}
 	}

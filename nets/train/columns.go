@@ -52,7 +52,7 @@ func newLayout(r *table.Reader, settings ReadSettings) (*layout, error) {
 		}
 		l.worded[words(name)] = column
 	}
-	_, err := l.claim(settings.Ignore)
+	ignored, err := l.claim(settings.Ignore)
 	if err == nil {
 		l.columns[value], err = l.claim(settings.Targets)
 	}
@@ -69,7 +69,29 @@ func newLayout(r *table.Reader, settings ReadSettings) (*layout, error) {
 	if err != nil {
 		return nil, r.Fail("", err)
 	}
+	l.declareUses(ignored)
 	return l, nil
+}
+
+// declareUses tells the reader which columns hold numbers, and which are left out unasked.
+func (l *layout) declareUses(ignored []int) {
+	numbers, known := make([]bool, len(l.Names)), make([]bool, len(l.Names))
+	for _, column := range ignored {
+		known[column] = true
+	}
+	for f := range fieldCount {
+		for _, column := range l.columns[f] {
+			if column >= 0 {
+				numbers[column], known[column] = f != value || !l.settings.classifies(), true
+			}
+		}
+	}
+	l.Use(func(column int) bool { return numbers[column] })
+	for column := range known {
+		if !known[column] {
+			l.PassOver(column)
+		}
+	}
 }
 
 func words(name string) string { return table.Key(strings.ReplaceAll(name, "_", " ")) }

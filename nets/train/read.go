@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/violin/violin/internal/file/npz"
@@ -47,6 +48,18 @@ func (s ReadSettings) modelTargets() int {
 	return max(s.Model.Net.Outputs, 1)
 }
 
+// columnNames returns the names that are asked for.
+func (s ReadSettings) columnNames() []string {
+	names := slices.Concat(s.Targets, s.Ignore)
+	for _, name := range names {
+		names = append(names, strings.Split(name, ",")...)
+	}
+	if s.Model != nil {
+		return slices.Concat(names, s.Model.InputNames, s.Model.OutputNames)
+	}
+	return names
+}
+
 func (s ReadSettings) notice(format string, args ...any) {
 	if s.Notice != nil {
 		s.Notice(fmt.Sprintf(format, args...))
@@ -62,7 +75,24 @@ func Read(path string, settings ReadSettings) (*Data, error) {
 	if err == nil && d.Classes != nil {
 		settings.noticeClasses(d)
 	}
+	if err == nil {
+		settings.noticeUnlabelled(d)
+	}
 	return d, err
+}
+
+// noticeUnlabelled counts the rows that no loss or score will see, unless the data has no labels at all.
+func (s ReadSettings) noticeUnlabelled(d *Data) {
+	if s.Notice == nil {
+		return
+	}
+	set, err := d.dataset()
+	if err != nil || set.targets == 0 { // whatever uses the data meets the error too
+		return
+	}
+	if bare := slices.DeleteFunc(set.labelled(labelFields...), func(has bool) bool { return has }); len(bare) > 0 {
+		s.notice("%d of the %d rows have no label, and are left out of losses and scores", len(bare), set.rows)
+	}
 }
 
 func readFile(path string, settings ReadSettings) (*Data, error) {

@@ -71,6 +71,16 @@ var (
 		{"p,t\n1,2\n2,3\n3,4+", classify, `[p] [t] ["2" "3" "4+"] a[1 2 3] value[0 1 2]`},
 		{"label,p\n1,2", classify, `[p] [label] ["1"] a[2] value[0]`},
 		{"t,p,gradient_p\n7,1,2", ReadSettings{Model: sorter}, `[p] [t] ["7"] a[1] value[0]`},
+		{"x,note,value\n1.250,\"3,4\",2.125\n3.500,ok,4.750", ReadSettings{Ignore: []string{"note"}}, "[x] [value] a[1.25 3.5] value[2.125 4.75]"},
+		{"x,note,value\n1.250,\"3,4\",2.125", ReadSettings{Ignore: []string{"note"}}, "[x] [value] a[1.25] value[2.125]"},
+		{"p,q,note\n1.250,2,\"3,4\"", ReadSettings{Model: named}, "[p q] [t] a[1.25 2]"},
+		{"p,t\n1.250,\"3,4\"", classify, `[p] [t] ["3.4"] a[1.25] value[0]`},
+		{"row,col,value\n1,2,3\n1,3,4", ReadSettings{}, "[row col] [value] a[1 2 1 3] value[3 4]"},
+		{"index,p\n1,2\n2,3", ReadSettings{Targets: []string{"index"}}, "[p] [index] a[2 3] value[1 2]"},
+		{"id,p,t\n1,2,3", ReadSettings{Ignore: []string{"id"}}, "[p] [t] a[2] value[3]"},
+		{"index,t\n1,2", ReadSettings{Model: &nets.Fitted{Net: nets.Net{Dim: 1}, InputNames: []string{"index"}}}, "[index] [] a[1]"},
+		{"p,t\n1,EU\n2,NA\n3,AS\n4,", ReadSettings{}, `[p] [t] ["AS" "EU" "NA"] a[1 2 3 4] value[1 2 0 NaN]`},
+		{"p,t\n1,NA", ReadSettings{Model: &nets.Fitted{Net: sorter.Net, Classes: []string{"EU", "NA"}}}, `[p] [t] ["NA"] a[1] value[0]`},
 		{"p\n1", ReadSettings{Model: sorter}, `[p] [t] a[1]`},
 
 		{"p,t\n1,2\n2,3\n3,4+", ReadSettings{}, `t.csv, line 4, column "t": "4+" is not a number; write the target as plain numbers, or ask to classify`},
@@ -93,6 +103,19 @@ func TestColumnsFindTheirUse(t *testing.T) {
 	for _, c := range tables {
 		if got := describe(c.text, c.settings); got != c.want {
 			t.Errorf("%q gives\n%s, not\n%s", c.text, got, c.want)
+		}
+	}
+}
+
+func TestOmissionsAreTold(t *testing.T) {
+	path, told := filepath.Join(t.TempDir(), "t.csv"), ""
+	if err := os.WriteFile(path, []byte("id,p,q,r,s,t\n1,1,2,3,4,NA\n2,1,2,3,4,5\n"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	_, err := Read(path, ReadSettings{Model: named, Ignore: []string{"s"}, Notice: func(text string) { told += text + "\n" }})
+	for _, want := range []string{`row labels in column "id"`, `the columns ["r"]`, "1 of the 2 rows have no label"} {
+		if err != nil || !strings.Contains(told, want) {
+			t.Errorf("got %q and %v, want %q", told, err, want)
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 // readTable reads CSV. capacity gives the number of rows to make room for.
 func readTable(path string, source io.Reader, capacity func(columns int) int, settings ReadSettings) (*Data, error) {
-	r, err := table.NewReader(path, source)
+	r, err := table.NewReader(path, source, settings.columnNames()...)
 	if err != nil {
 		return nil, err
 	}
@@ -65,6 +65,7 @@ func readTable(path string, source io.Reader, capacity func(columns int) int, se
 			return nil, fmt.Errorf("%s: %w", path, errClassDerivatives)
 		}
 	}
+	r.Tell(settings.Notice)
 	if l.guessed {
 		settings.notice("taking %q as the target", strings.Join(l.names(value), ","))
 	}

@@ -79,10 +79,12 @@ func (c *targetColumn) add(text string, x float64, fault error) {
 
 // labels returns the class of each row. Numbers are named by their value, except that
 // digits alone keep their leading zeros.
-func (c *targetColumn) labels() []string {
+func (c *targetColumn) labels(settings ReadSettings) []string {
+	naIsClass := c.naIsClass(settings)
 	worded := slices.ContainsFunc(c.rows, func(row *cell) bool { return row.word })
 	for _, seen := range c.cells {
 		switch digits := strings.Trim(seen.text, "0123456789") == ""; {
+		case seen.text == "NA" && naIsClass:
 		case slices.Contains(unlabelled, seen.text):
 			seen.text = ""
 		case !worded && !digits && !math.IsInf(seen.number, 0):
@@ -96,6 +98,31 @@ func (c *targetColumn) labels() []string {
 		labels[i] = row.text
 	}
 	return labels
+}
+
+// code matches the likes of EU and AS, among which NA is North America or Namibia.
+var code = regexp.MustCompile(`^[A-Z]{2}$`)
+
+// naIsClass reports whether NA names a class: if the model has that class, or most of the others are codes like it.
+func (c *targetColumn) naIsClass(settings ReadSettings) bool {
+	if c.cells["NA"] == nil || settings.Model != nil {
+		return settings.Model != nil && slices.Contains(settings.Model.Classes, "NA")
+	}
+	codes, others := 0, 0
+	for text := range c.cells {
+		if slices.Contains(unlabelled, text) {
+			continue
+		} else if code.MatchString(text) {
+			codes++
+		} else {
+			others++
+		}
+	}
+	if codes < max(others, 1) {
+		return false
+	}
+	settings.notice(`taking "NA" for a class like the other codes; leave a cell empty if its class is not known`)
+	return true
 }
 
 // mendSlips gives rare spellings of a class its usual one.
@@ -133,7 +160,7 @@ func (c *targetColumn) settle(d *Data, settings ReadSettings, place table.Error)
 	case !asked:
 		c.mendSlips(settings)
 	}
-	if d.SetClasses(c.labels()); !asked && len(d.Classes) > max(fewClasses, len(c.rows)/leastRowsPerClass) {
+	if d.SetClasses(c.labels(settings)); !asked && len(d.Classes) > max(fewClasses, len(c.rows)/leastRowsPerClass) {
 		place.Err = fmt.Errorf("it holds %d different texts in %d rows, such as %.40q; name another target, or ask to classify if these are classes", len(d.Classes), len(c.rows), d.Classes[0])
 		return &place
 	}

@@ -155,12 +155,8 @@ func columnsOver(header []word, rows [][]word) []word {
 	return nil
 }
 
-// split returns a comment whole, and any other line in the way that gives the table's width.
-func (a alignment) split(line string) []string {
-	if mark, _ := unmark(clean(line)); mark != "" {
-		return []string{clean(line)}
-	}
-	all := words(line)
+// split splits a line in the way that gives the table's width.
+func (a alignment) split(all []word) []string {
 	if a.columns != nil {
 		if fields := place(phrases(all), a.columns); fields != nil {
 			return fields
@@ -179,11 +175,17 @@ func (a alignment) split(line string) []string {
 func (a alignment) records(text io.Reader) records {
 	reader, number := bufio.NewReader(text), 0
 	return func() (record, error) {
-		line, err := reader.ReadString('\n')
-		if line == "" || err != nil && err != io.EOF {
+		line, err := readLine(reader)
+		if err != nil {
 			return record{}, err
 		}
 		number++
-		return record{number, a.split(line)}, nil
+		all := words(line)
+		if len(all) > 0 && !all[0].quoted {
+			if mark, _ := unmark(clean(all[0].text)); mark != "" {
+				return record{line: number, fields: []string{clean(line)}, mark: mark}, nil
+			}
+		}
+		return record{line: number, fields: a.split(all)}, nil
 	}
 }

@@ -1,53 +1,36 @@
 package table
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"golang.org/x/net/html/charset"
 )
 
-// decode returns the text as UTF-8, with no byte-order mark and no lone CR.
-func decode(source io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReader(source)
-	head, err := buffered.Peek(4096)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+// decode returns the start of a file as UTF-8 with no lone CR, and a reader of the rest.
+func decode(source io.Reader) (start []byte, rest io.Reader, err error) {
+	head, err := io.ReadAll(io.LimitReader(source, sniffBytes))
+	if err != nil {
+		return nil, nil, err
+	} else if bytes.HasPrefix(head, []byte("PK\x03\x04")) || bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")) {
+		return nil, nil, errors.New("this is a workbook or an archive, not text; save it as CSV")
 	}
-	var zeros [2]int
-	for i, b := range head {
-		if b == 0 {
-			zeros[i%2]++
-		}
+	// The library looks at 1 KB, and ASCII tells it nothing. The added letter makes plain ASCII count as UTF-8.
+	telling := bytes.TrimLeftFunc(head, func(c rune) bool { return c < utf8.RuneSelf })
+	encoding, _, _ := charset.DetermineEncoding([]byte(string(telling)+"é\n"), "")
+	rest = encoding.NewDecoder().Reader(io.MultiReader(bytes.NewReader(head), source))
+
+	if start, err = io.ReadAll(io.LimitReader(rest, sniffBytes)); err != nil {
+		return nil, nil, err
+	} else if bytes.Contains(start[:min(len(start), 4096)], []byte{0}) {
+		return nil, nil, errors.New("this is not text in UTF-8, in Windows-1252, or in UTF-16 with a byte-order mark; save it as UTF-8")
 	}
-	guess := encoding.Nop
-	switch {
-	case bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")):
-		return nil, errors.New("this is a workbook or an archive, not text; save it as CSV")
-	case bytes.HasPrefix(head, []byte("\xff\xfe\x00\x00")):
-		return nil, errors.New("this is UTF-32; save it as UTF-8 or UTF-16")
-	case bytes.HasPrefix(head, []byte("\xff\xfe")), bytes.HasPrefix(head, []byte("\xfe\xff")): // the mark decides
-	case zeros[1] > len(head)/4 && zeros[0] < len(head)/16+1:
-		guess = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case zeros[0] > len(head)/4 && zeros[1] < len(head)/16+1:
-		guess = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case zeros[0]+zeros[1] > 0:
-		return nil, errors.New("this is not a text file")
-	case !utf8.Valid(head[:bytes.LastIndexAny(head, ",;\t\r\n")+1]):
-		guess = charmap.Windows1252
+	if !bytes.Contains(start, []byte("\n")) {
+		return bytes.ReplaceAll(start, []byte("\r"), []byte("\n")), returnsAsNewlines{rest}, nil
 	}
-	oldMac := bytes.Contains(head[:max(len(head)-3, 0)], []byte("\r")) && !bytes.Contains(head, []byte("\n"))
-	text := transform.NewReader(buffered, unicode.BOMOverride(guess.NewDecoder()))
-	if oldMac {
-		return returnsAsNewlines{text}, nil
-	}
-	return text, nil
+	return start, rest, nil
 }
 
 type returnsAsNewlines struct{ io.Reader }

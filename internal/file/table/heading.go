@@ -74,6 +74,12 @@ func (s *sample) isData(r record) bool {
 	return misplaced == 0 && (numbers > 0 || texts == 0) && 2*filled(r.fields) > s.usual
 }
 
+// isRow reports whether a comment's cells are a row that was commented out.
+func (s *sample) isRow(cells []string) bool {
+	numbers, misplaced := census(s.overNumbers(record{fields: cells}))
+	return numbers > 0 && misplaced == 0
+}
+
 // isNames reports whether a row is about as wide as the data, and has text for its numbers.
 func (s *sample) isNames(r record) bool {
 	numbers, texts := census(s.overNumbers(r))
@@ -122,7 +128,7 @@ func (s *sample) headerAbove(data int) int {
 func (s *sample) headingAt(at int, expected map[string]bool) heading {
 	row := s.rows[at]
 	h := heading{names: slices.Clone(row.fields), written: clean(row.fields[0]), line: row.line, repeats: [][]string{row.fields}, matches: countMatches(row.fields, expected)}
-	if _, text := unmark(h.written); text != "" {
+	if _, text := unmark(h.written); text != "" && row.mark != "" {
 		h.names[0] = text
 	}
 	if s.skipUnits(&h, at+1); s.hasRowLabels(h) {
@@ -145,12 +151,12 @@ func (s *sample) commentedHeading(expected map[string]bool) (h heading) {
 	const nearest = 4 // the comments that can be the header
 	for _, c := range s.comments[max(len(s.comments)-nearest, 0):] {
 		names := namesInComment(c.fields, max(filled(s.rows[0].fields), s.usual), len(s.rows[0].fields))
-		if _, texts := census(names); texts == 0 || h.names != nil && s.isUnits(record{fields: names}) || countMatches(names, expected) < h.matches {
+		if _, texts := census(names); texts == 0 || s.isRow(names) || h.names != nil && s.isUnits(record{fields: names}) || countMatches(names, expected) < h.matches {
 			continue
 		}
 		h = heading{names: names, line: c.line, matches: countMatches(names, expected)}
-		if mark, _ := unmark(c.fields[0]); mark != "" {
-			h.written = mark + " " + clean(names[0])
+		if h.written, h.repeats = c.mark+" "+clean(names[0]), [][]string{c.fields}; c.doubtful(c.mark) {
+			h.written = clean(c.fields[0])
 		}
 		s.skipUnits(&h, 0)
 	}
@@ -160,7 +166,7 @@ func (s *sample) commentedHeading(expected map[string]bool) (h heading) {
 // namesInComment splits a comment into least to most names, or returns nil. numpy.savetxt
 // takes its header as one string, whose separator need not be that of the rows.
 func namesInComment(fields []string, least, most int) []string {
-	_, text := unmark(fields[0])
+	_, text := unmark(clean(fields[0]))
 	ways := [][]string{append([]string{text}, fields[1:]...)}
 	if all := words(text); filled(fields) == 1 {
 		ways = [][]string{texts(phrases(all)), strings.Split(text, ","), texts(withUnits(all)), texts(all)}

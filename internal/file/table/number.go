@@ -13,11 +13,39 @@ import (
 )
 
 // numberStyle records which decimal marks a file has been seen to use.
-type numberStyle struct{ point, comma bool }
+type numberStyle struct {
+	point, comma bool
+	// mayGroup is set where 1.234 is as likely to have thousands, unless a mark has been seen.
+	mayGroup bool
+}
+
+// columnStyle is what the sampled cells of a column show.
+type columnStyle struct {
+	numberStyle
+	text bool // so it has no say in how other columns are read
+}
+
+func styleOf(cells []string, separator rune, width int) columnStyle {
+	_, texts := census(cells)
+	s := columnStyle{text: texts > 0}
+	// Semicolons go with decimal commas. Between tabs or spaces, it takes a 987 among the 1.234s to raise the doubt.
+	s.mayGroup = width > 1 && (separator == ';' || separator != ',' && slices.ContainsFunc(cells, hundreds.MatchString))
+	s.learn(cells...)
+	return s
+}
+
+// marks returns the style that a field shows by itself.
+func (l *layout) marks(field int) numberStyle {
+	if field < len(l.styles) {
+		return l.styles[field].numberStyle
+	}
+	return numberStyle{}
+}
 
 var (
 	// A group of three digits after one mark could be thousands or decimals.
 	ambiguous    = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}[.,]\d{3}$`)
+	hundreds     = regexp.MustCompile(`^[+-]?[1-9]\d\d$`)
 	groupedPoint = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$`)
 	groupedComma = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$`)
 	groupedSpace = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([ ']\d{3})+([.,]\d*)?$`)
@@ -52,7 +80,7 @@ func respell(cell string) string {
 }
 
 // learn notes the marks of the cells that can be read in only one way.
-func (s *numberStyle) learn(fields []string) {
+func (s *numberStyle) learn(fields ...string) {
 	for _, field := range fields {
 		if cell := respell(clean(field)); !ambiguous.MatchString(cell) {
 			simple := plain.MatchString(cell) || groupedSpace.MatchString(cell)
@@ -71,15 +99,16 @@ func (s numberStyle) parse(cell string) (float64, error) {
 		usual = strings.Replace(cell, ",", ".", 1)
 	}
 	x, err := numeral.Parse(usual)
-	if unclear := s.comma && usual == cell && ambiguous.MatchString(cell); err == nil && !unclear {
+	doubt := s.comma || s.mayGroup && !s.point // that a point is a decimal point
+	if unclear := doubt && usual == cell && ambiguous.MatchString(cell); err == nil && !unclear {
 		return x, nil
 	} else if truth, found := truths[strings.ToLower(cell)]; found {
 		return truth, nil
 	}
 	text := respell(cell)
 	switch comma := strings.Contains(text, ","); {
-	case ambiguous.MatchString(text) && s.point == s.comma && (comma || s.comma):
-		return 0, fmt.Errorf("%q could have decimals or thousands; write the numbers without thousands separators, and with a decimal point", cell)
+	case ambiguous.MatchString(text) && s.point == s.comma && (comma || doubt):
+		return 0, ambiguity(cell)
 	case ambiguous.MatchString(text) && (comma && s.point || !comma && s.comma):
 		text = strings.NewReplacer(",", "", ".", "").Replace(text)
 	case plain.MatchString(text), groupedSpace.MatchString(text):
@@ -95,6 +124,10 @@ func (s numberStyle) parse(cell string) (float64, error) {
 		return 0, fmt.Errorf("%s is %w", shorten(cell), errTooLarge)
 	}
 	return x, err
+}
+
+func ambiguity(cell string) error {
+	return fmt.Errorf("%q could have decimals or thousands; write the numbers without thousands separators, with a decimal point, and between commas", cell)
 }
 
 func shorten(text string) string {

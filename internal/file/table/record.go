@@ -1,7 +1,7 @@
 package table
 
 import (
-	"encoding/csv"
+	"bufio"
 	"errors"
 	"io"
 	"slices"
@@ -10,29 +10,22 @@ import (
 
 // record is a line of a file, split into fields.
 type record struct {
-	line   int
-	fields []string
+	line      int
+	fields    []string
+	mark      string // a comment mark that starts the line, outside quotation marks
+	continued int    // the further lines that its quoted cells take
 }
 
 // records returns the next record, whose fields last until the next call, or io.EOF.
 type records func() (record, error)
 
-var errOpenQuote = errors.New("a quotation mark is never closed")
-
-func delimited(text io.Reader, separator rune) records {
-	reader := csv.NewReader(text)
-	reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes, reader.ReuseRecord = separator, -1, true, true
-	reader.TrimLeadingSpace = separator != '\t'
-	return func() (r record, err error) {
-		if r.fields, err = reader.Read(); err != nil {
-			return r, err
-		}
-		r.line, _ = reader.FieldPos(0)
-		if last := r.fields[len(r.fields)-1]; strings.HasSuffix(last, "\n") && strings.Count(last, "\n") > 1 {
-			return r, errOpenQuote
-		}
-		return r, nil
+// readLine returns a line without its ending or a byte-order mark, which joined files have in their midst.
+func readLine(lines *bufio.Reader) (string, error) {
+	line, err := lines.ReadString('\n')
+	if line == "" || err != nil && !errors.Is(err, io.EOF) {
+		return "", err
 	}
+	return strings.TrimPrefix(strings.TrimRight(line, "\r\n"), "\ufeff"), nil
 }
 
 func clean(cell string) string {
@@ -57,26 +50,4 @@ func void(fields []string) bool {
 		cell = clean(cell)
 		return cell != "" && !strings.HasPrefix(cell, "```") && (len(cell) < 3 || strings.Trim(cell, "-=:+ ") != "")
 	})
-}
-
-// commentMarks start a comment in shells and NumPy, MATLAB and COMSOL, Fortran, and C.
-var commentMarks = []string{"#", "%", "!", "//"}
-
-// unmark splits a leading comment mark, if there is one, from the text after it.
-func unmark(cell string) (mark, text string) {
-	for _, mark := range commentMarks {
-		// Spreadsheets write #N/A and #DIV/0! for values.
-		spreadsheetError := strings.HasPrefix(cell, "#N/A") || mark == "#" && strings.HasSuffix(cell, "!") && !strings.Contains(cell, " ")
-		if strings.HasPrefix(cell, mark) && !spreadsheetError {
-			return mark, strings.TrimLeft(cell, mark)
-		}
-	}
-	return "", cell
-}
-
-// comment reports whether a line is a comment. A cell may be called "% fat", so a line of several
-// fields is one only if a space follows its mark, and that is # or the file's own mark.
-func comment(fields []string, own string) bool {
-	mark, text := unmark(fields[0])
-	return mark != "" && (filled(fields) == 1 || (mark == "#" || mark == own) && strings.HasPrefix(text, " "))
 }

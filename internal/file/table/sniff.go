@@ -12,21 +12,25 @@ import (
 // header and a row.
 const sniffBytes = 8 << 20
 
+const sampleRows = 200
+
 // sampled reports whether so many rows, with so many cells in all, are enough to judge by.
-func sampled(rows, cells int) bool { return rows >= 200 || rows >= 10 && cells >= 10000 }
+func sampled(rows, cells int) bool { return rows >= sampleRows || rows >= 10 && cells >= 10000 }
 
 // layout is how a file is to be read.
 type layout struct {
 	split func(io.Reader) records
 	heading
-	mark    string // that of the comments above the table
-	width   int    // the most fields that a row fills
-	numbers numberStyle
+	commenting
+	width   int // the most fields that a row fills
+	styles  []columnStyle
 	numeric []bool // the fields that hold numbers
 	logical []bool // those that hold only Fortran's T and F
 	score   int
 	ragged  bool // this is one column, or most rows do not fit the header
 }
+
+func (l *layout) isNumeric(field int) bool { return field < len(l.numeric) && l.numeric[field] }
 
 // sniff tries each separator, and keeps the one that makes the best table.
 func sniff(text string, cut bool, expected []string) (layout, error) {
@@ -35,6 +39,7 @@ func sniff(text string, cut bool, expected []string) (layout, error) {
 			return layout{}, errors.New("its first line is longer than 8 MB, which is the limit")
 		}
 	}
+	text = strings.TrimPrefix(text, "\ufeff")
 	keys := map[string]bool{}
 	for _, name := range expected {
 		keys[Key(name)] = true
@@ -66,32 +71,46 @@ type sample struct {
 	separator rune
 	rows      []record
 	comments  []record // those above the first row
-	mark      string
-	usual     int    // the number of fields that the rows of data fill
-	numeric   []bool // for each field, whether those rows hold numbers there
+	commenting
+	usual   int    // the number of fields that the rows of data fill
+	numeric []bool // for each field, whether those rows hold numbers there
 }
 
 func newSample(text string, separator rune, next records) *sample {
 	s := &sample{text: text, separator: separator}
-	for cells := 0; !sampled(len(s.rows), cells); {
+	var lines []record
+	for rows, cells := 0, 0; !sampled(rows, cells); {
 		r, err := next()
 		if err != nil && !errors.Is(err, errOpenQuote) {
 			break
 		}
-		if void(r.fields) || len(s.rows) == 0 && strings.HasPrefix(strings.ToLower(r.fields[0]), "sep=") {
+		if void(r.fields) || rows == 0 && namesSeparator(r) {
 			continue
 		}
-		mark, _ := unmark(r.fields[0])
-		switch r.fields = slices.Clone(r.fields); {
-		case len(s.rows) == 0 && comment(r.fields, mark):
-			s.comments, s.mark = append(s.comments, r), mark
-		case !comment(r.fields, s.mark):
-			s.rows, cells = append(s.rows, r), cells+len(r.fields)
+		if r.fields = slices.Clone(r.fields); r.mark == "" {
+			rows, cells = rows+1, cells+len(r.fields)
+		} else if rows == 0 && !r.doubtful(r.mark) {
+			s.mark = r.mark
+		}
+		lines = append(lines, r)
+	}
+	s.marksAreData = marksAreData(lines)
+	if s.marksAreData {
+		lines = lines[:min(len(lines), sampleRows)]
+	}
+	for _, r := range lines {
+		if !s.isComment(r) {
+			s.rows = append(s.rows, r)
+		} else if len(s.rows) == 0 {
+			s.comments = append(s.comments, r)
 		}
 	}
 	s.classifyFields()
 	return s
 }
+
+// namesSeparator reports whether a line is Excel's sep=;.
+func namesSeparator(r record) bool { return strings.HasPrefix(strings.ToLower(r.fields[0]), "sep=") }
 
 // classifyFields judges by the later rows, which are clear of any titles.
 func (s *sample) classifyFields() {
@@ -116,14 +135,14 @@ func tryLayout(text string, separator rune, expected map[string]bool, split func
 	if len(s.rows) == 0 {
 		return layout{}
 	}
-	l := layout{split: split, heading: s.findHeading(expected), mark: s.mark, numeric: s.numeric, score: 1}
+	l := layout{split: split, heading: s.findHeading(expected), commenting: s.commenting, numeric: s.numeric, score: 1}
 	body := s.rows[l.rows:]
 	for _, r := range body {
 		l.width = max(l.width, filled(r.fields))
 	}
 	columns, fitting := cmp.Or(filled(l.names), s.usual), 0
 	for _, r := range body {
-		if l.numbers.learn(r.fields); len(r.fields) >= columns && filled(r.fields) <= columns {
+		if len(r.fields) >= columns && filled(r.fields) <= columns {
 			numbers, _ := census(r.fields)
 			l.score, fitting = l.score+2*numbers+filled(r.fields)-1, fitting+1
 		}
@@ -135,6 +154,7 @@ func tryLayout(text string, separator rune, expected map[string]bool, split func
 	}
 	l.ragged = columns < 2 || 2*fitting <= len(body)
 	for i := range l.width {
+		l.styles = append(l.styles, styleOf(column(body, i), separator, l.width))
 		l.logical = append(l.logical, !slices.ContainsFunc(column(body, i), func(cell string) bool { return cell != "T" && cell != "F" && !isMissing(cell) }))
 	}
 	return l

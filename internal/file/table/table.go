@@ -2,7 +2,6 @@
 package table
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -50,10 +49,17 @@ type Reader struct {
 	// exact and keyed give the column of a name and of its Key, or -1 if several share that.
 	exact, keyed map[string]int
 	row          record
+	serials      []serial
+	omitted      omitted
+	styles       []numberStyle // of each column
+	// Where the start of the file showed no decimal mark, these are later cells: one that was
+	// taken to have a decimal point, and one that has a decimal comma.
+	assumed, contrary string
+	undecided         []bool // the columns that are watched for those
 }
 
-// Each opens a file and hands its reader to read. Reading fails once the context has ended.
-func Each(ctx context.Context, path string, expected []string, read func(*Reader) error) error {
+// Each opens a file and hands its reader to read, and then calls Tell. Reading fails once the context has ended.
+func Each(ctx context.Context, path string, expected []string, notice func(string), read func(*Reader) error) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -64,44 +70,56 @@ func Each(ctx context.Context, path string, expected []string, read func(*Reader
 	if err == nil {
 		err = read(r)
 	}
+	if err == nil {
+		r.Tell(notice)
+	}
 	return cmp.Or(ctx.Err(), err)
 }
 
 // NewReader finds a table's encoding, separator and header. path names it in errors. Any names
-// that the caller expects help to find the header in a table that is mostly text.
+// that the caller expects help to find the header in a table that is mostly text, and are never
+// taken for row labels.
 func NewReader(path string, source io.Reader, expected ...string) (*Reader, error) {
 	r := &Reader{path: path, exact: map[string]int{}, keyed: map[string]int{}}
-	text, err := decode(source)
+	sample, rest, err := decode(source)
 	if err != nil {
 		return nil, r.Fail("", err)
 	}
-	sample, err := io.ReadAll(io.LimitReader(text, sniffBytes))
-	if err != nil {
+	start := string(sample)
+	if r.layout, err = sniff(start, len(sample) == sniffBytes, expected); err != nil {
 		return nil, r.Fail("", err)
 	}
-	if r.layout, err = sniff(string(sample), len(sample) == sniffBytes, expected); err != nil {
-		return nil, r.Fail("", err)
-	}
-	r.next, r.row.line = r.layout.split(io.MultiReader(bytes.NewReader(sample), text)), r.layout.line
+	r.next, r.row.line = r.layout.split(io.MultiReader(strings.NewReader(start), rest)), r.layout.line
 	names := r.layout.names
 	if r.Headless = names == nil; r.Headless {
 		for i := range r.layout.width {
 			names = append(names, strconv.Itoa(i+1))
 		}
 	}
-	return r, r.name(names)
+	if len(start) == sniffBytes {
+		start = start[:strings.LastIndexByte(start, '\n')+1]
+	}
+	err = r.name(names, func(field int) bool {
+		asked := slices.ContainsFunc(expected, func(name string) bool { return Key(name) == Key(names[field]) })
+		return !asked && r.isLabels(start, names, field)
+	})
+	r.Use(func(int) bool { return true })
+	return r, err
 }
 
-// labelNames are what pandas, R, MATLAB and people call a column of row labels.
-var labelNames = []string{"index", "#", "unnamed: 0", "unnamed: 0.1", "level_0", "row", "rownames", "row.names", "no.", "id"}
-
-func (r *Reader) name(header []string) error {
+func (r *Reader) name(header []string, isLabels func(field int) bool) error {
 	for i, cell := range header[:filled(header)] {
 		name := unescape(clean(cell))
 		switch leading := len(r.Names) == 0; {
-		case name == "" && !leading && i < len(r.layout.numeric) && r.layout.numeric[i]:
+		case name == "" && !leading && r.layout.isNumeric(i):
 			return r.Fail("", fmt.Errorf("column %d holds numbers, but the header gives it no name", i+1))
-		case name == "", leading && len(header) > 1 && slices.Contains(labelNames, Key(name)):
+		case name == "":
+			if r.layout.isNumeric(i) || i < len(r.layout.styles) && r.layout.styles[i].text {
+				r.omitted.columns = append(r.omitted.columns, fmt.Sprintf("column %d (it has no name)", i+1))
+			}
+			continue
+		case leading && len(header) > 1 && isLabels(i):
+			r.omitted.columns = append(r.omitted.columns, fmt.Sprintf("the row labels in column %q (rename it if it is data)", name))
 			continue
 		}
 		if _, twice := r.exact[name]; twice {
@@ -153,36 +171,65 @@ func (r *Reader) Fail(column string, err error) error { return &Error{r.path, r.
 
 // Next moves to the next row, and reports whether there is one.
 func (r *Reader) Next() (bool, error) {
-	for {
-		row, err := r.next()
-		if errors.Is(err, io.EOF) {
-			return false, nil
-		} else if r.row = row; err != nil {
-			return false, r.Fail("", err)
-		}
-		repeated := func(heading []string) bool { return slices.Equal(row.fields, heading) }
-		if row.line > r.layout.end && !void(row.fields) && !comment(row.fields, r.layout.mark) && !slices.ContainsFunc(r.layout.repeats, repeated) {
-			break
-		}
+	if err := r.advance(); errors.Is(err, io.EOF) {
+		return false, nil
+	} else if err != nil {
+		return false, r.Fail("", err)
 	}
 	if width := r.columns[len(r.columns)-1] + 1; len(r.row.fields) < width || filled(r.row.fields) > width {
 		return false, r.Fail("", fmt.Errorf("it has %d fields, but the header has %d", len(r.row.fields), width))
 	}
-	if label := r.Label(); slices.ContainsFunc(summaries, func(word string) bool { return strings.EqualFold(word, label) }) {
-		return false, r.Fail("", fmt.Errorf("the row %q sums up the others; remove it", label))
-	}
-	return true, nil
+	err := r.checkLabels()
+	return err == nil, err
 }
 
-// summaries label the rows that spreadsheets add beneath a table.
-var summaries = []string{"total", "totals", "grand total", "sum", "average"}
-
-// Label returns the current row's label, or "" if the table has no column of labels.
-func (r *Reader) Label() string {
-	if r.columns[0] == 0 {
-		return ""
+// advance moves to the next line of data, and counts what it passes over.
+func (r *Reader) advance() error {
+	for l := &r.layout; ; {
+		row, err := r.next()
+		if errors.Is(err, io.EOF) {
+			return err
+		} else if r.row = row; err != nil {
+			return err
+		}
+		switch {
+		case void(row.fields), row.line == l.line && l.names != nil, row.line < l.line && namesSeparator(row):
+		case row.line > l.end && slices.ContainsFunc(l.repeats, func(heading []string) bool { return slices.Equal(row.fields, heading) }):
+			r.omitted.repeats++
+		case l.isComment(row) && row.line > l.end && l.mayBeRow(row):
+			return fmt.Errorf("this could be a comment or a row; start a comment with \"# \", or put quotation marks round the cell %s", shorten(clean(row.fields[0])))
+		case l.isComment(row):
+			r.omitted.comments++
+		case row.line < l.line:
+			r.omitted.titles++
+		case row.line <= l.end:
+			r.omitted.units++
+		default:
+			r.omitted.joined += row.continued
+			return nil
+		}
 	}
-	return clean(r.row.fields[r.columns[0]-1])
+}
+
+// Use says which columns will be read as numbers; at first all are. Only those, and only if they hold
+// nothing else, decide the decimal mark of a column that does not show its own.
+func (r *Reader) Use(asNumbers func(column int) bool) {
+	var shared numberStyle
+	decides := make([]bool, len(r.columns))
+	for column, field := range r.columns {
+		if decides[column] = asNumbers(column) && field < len(r.layout.styles) && !r.layout.styles[field].text; decides[column] {
+			own := r.layout.marks(field)
+			shared.point, shared.comma = shared.point || own.point, shared.comma || own.comma
+		}
+	}
+	r.styles, r.undecided = nil, nil
+	for column, field := range r.columns {
+		style := r.layout.marks(field)
+		if !style.point && !style.comma {
+			style.point, style.comma = shared.point, shared.comma
+		}
+		r.styles, r.undecided = append(r.styles, style), append(r.undecided, decides[column] && !style.point && !style.comma)
+	}
 }
 
 // Text returns a cell of the current row, trimmed.
@@ -197,9 +244,26 @@ func (r *Reader) Number(column int) (float64, error) {
 	if field := r.columns[column]; (cell == "T" || cell == "F") && field < len(r.layout.logical) && r.layout.logical[field] {
 		cell = strconv.FormatBool(cell == "T")
 	}
-	x, err := r.layout.numbers.parse(cell)
+	x, err := r.styles[column].parse(cell)
+	if err == nil && r.undecided[column] && strings.ContainsAny(cell, ".,") {
+		err = r.watch(cell)
+	}
 	if err != nil {
 		return 0, r.Fail(r.Names[column], err)
 	}
 	return x, nil
+}
+
+// watch refuses a file whose later rows show that 1.234 may not have had decimals after all.
+func (r *Reader) watch(cell string) error {
+	var style numberStyle
+	if style.learn(cell); style.comma {
+		r.contrary = cell
+	} else if !style.point && ambiguous.MatchString(respell(cell)) {
+		r.assumed = cell
+	}
+	if r.assumed != "" && r.contrary != "" {
+		return fmt.Errorf("beside %q, %w", r.contrary, ambiguity(r.assumed))
+	}
+	return nil
 }

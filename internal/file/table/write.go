@@ -46,6 +46,13 @@ func WriteTo(w io.Writer, header []string, rows iter.Seq[[]string]) error {
 				}
 			}
 		}
+		if len(safe) > 0 && startsComment(safe[0]) { // the CSV writer cannot be told to quote it
+			writer.Flush()
+			if _, err := io.WriteString(w, `"`+strings.ReplaceAll(safe[0], `"`, `""`)+`"`); err != nil {
+				return err
+			}
+			safe[0] = ""
+		}
 		return writer.Write(safe)
 	}
 	if err := write(header); err != nil {
@@ -61,3 +68,8 @@ func WriteTo(w io.Writer, header []string, rows iter.Seq[[]string]) error {
 }
 
 const formulaStarts = "=+-@\t\r"
+
+func startsComment(cell string) bool {
+	mark, _ := unmark(clean(cell))
+	return mark != ""
+}

@@ -30,9 +30,9 @@ func (s *Set) WriteHistory(w io.Writer, dim int, results []violin.Observation) e
 
 // ReadHistory reads earlier results: a column reward or value, and one for each
 // parameter. If they have no names, the other columns may instead serve in their order.
-func (s *Set) ReadHistory(ctx context.Context, path string, dim int) (results []violin.Observation, err error) {
+func (s *Set) ReadHistory(ctx context.Context, path string, dim int, notice func(string)) (results []violin.Observation, err error) {
 	names := s.Columns(dim)
-	err = table.Each(ctx, path, slices.Concat(historyColumns, []string{"value"}, names), func(r *table.Reader) error {
+	err = table.Each(ctx, path, slices.Concat(historyColumns, []string{"value"}, names), notice, func(r *table.Reader) error {
 		reward := r.Find("reward", "value")
 		if reward < 0 || reward != r.Find("reward") && slices.ContainsFunc(names, func(name string) bool { return r.Find(name) == reward }) {
 			return r.Fail("", errors.New("the header needs the column reward"))
@@ -40,6 +40,16 @@ func (s *Set) ReadHistory(ctx context.Context, path string, dim int) (results []
 		columns, err := actionColumns(r, names, s.Names == nil, reward)
 		if err != nil {
 			return err
+		}
+		numbers := map[int]bool{reward: true}
+		for i, column := range columns {
+			numbers[column] = !s.isChoice(i)
+		}
+		r.Use(func(column int) bool { return numbers[column] })
+		for column, name := range r.Names {
+			if _, used := numbers[column]; !used && !slices.Contains(historyColumns, table.Key(name)) {
+				r.PassOver(column)
+			}
 		}
 		return eachRow(ctx, path, r, func() error {
 			var o violin.Observation
@@ -101,8 +111,8 @@ func (s *Set) action(r *table.Reader, columns []int) ([]float64, error) {
 }
 
 // ReadVectors reads a table with a vector of length dim in each row.
-func ReadVectors(ctx context.Context, path string, dim int) (vectors [][]float64, err error) {
-	err = table.Each(ctx, path, nil, func(r *table.Reader) error {
+func ReadVectors(ctx context.Context, path string, dim int, notice func(string)) (vectors [][]float64, err error) {
+	err = table.Each(ctx, path, nil, notice, func(r *table.Reader) error {
 		if len(r.Names) != dim {
 			return r.Fail("", fmt.Errorf("it has %d columns, but dim is %d", len(r.Names), dim))
 		}

@@ -30,7 +30,7 @@ func TestParameterFiles(t *testing.T) {
 		"\"low\" \"high\" \"start\" \"scale\"\n\"rate\" 1e-04 0.5 NA \"log\"\n\"depth\" -Inf 8 2.5 NA\n",
 		",low,high,start,scale\nrate,0.0001,0.5,,log\ndepth,,8.0,2.5,\n",
 	} {
-		if got, err := params.Read(t.Context(), file(t, text)); err != nil || fmt.Sprint(got) != want {
+		if got, err := params.Read(t.Context(), file(t, text), nil); err != nil || fmt.Sprint(got) != want {
 			t.Errorf("%q gave %v, %v", text, got, err)
 		}
 	}
@@ -43,7 +43,7 @@ func TestParameterFiles(t *testing.T) {
 		"name,low,choices\nx,0,a|b\n": "no bounds", "name,start,choices\nx,c,a|b\n": `"c" is not one of the choices a|b`,
 		"name,type,low,high\nx,integer,0.2,0.8\n": "no whole number", "name,type,start\nx,integer,1.5\n": "starts at 1.5", "name,type,high\nx,integer,1e17\n": "2^53",
 	} {
-		if _, err := params.Read(t.Context(), file(t, text)); err == nil || !strings.Contains(err.Error(), word) {
+		if _, err := params.Read(t.Context(), file(t, text), nil); err == nil || !strings.Contains(err.Error(), word) {
 			t.Errorf("%q gave %v, want an error with %q", text, err, word)
 		}
 	}
@@ -51,13 +51,13 @@ func TestParameterFiles(t *testing.T) {
 
 func TestAHistoryIsMatchedByNameAndReadsBack(t *testing.T) {
 	named := params.Set{Names: []string{"=x", "y"}}
-	results, err := named.ReadHistory(t.Context(), file(t, "Y,Reward,=x,who\n2,0.5,1,lab\n4,,3,lab\n"), 2)
+	results, err := named.ReadHistory(t.Context(), file(t, "Y,Reward,=x,who\n2,0.5,1,lab\n4,,3,lab\n"), 2, nil)
 	var written strings.Builder
 	if err != nil || named.WriteHistory(&written, 2, results) != nil || written.String() != "query,round,reward,'=x,y\n0,0,0.5,1,2\n0,0,,3,4\n" {
 		t.Fatalf("got %q, %v", written.String(), err)
 	}
 	for _, set := range []params.Set{named, {}} {
-		if again, err := set.ReadHistory(t.Context(), file(t, written.String()), 2); err != nil || fmt.Sprint(again) != fmt.Sprint(results) {
+		if again, err := set.ReadHistory(t.Context(), file(t, written.String()), 2, nil); err != nil || fmt.Sprint(again) != fmt.Sprint(results) {
 			t.Errorf("read back %v, %v", again, err)
 		}
 	}
@@ -72,11 +72,11 @@ func TestIntegersAndChoices(t *testing.T) {
 		"name      type     choices           start  low  high  scale\nthe norm  choice   -l2|none          none\nbatch     choice   16|32|64|128|256\nsteps     integer                           1    1e7   log\nrate      real                              0    1\n",
 	} {
 		var err error
-		if set, err = params.Read(t.Context(), file(t, text)); err != nil || fmt.Sprint(set) != want {
+		if set, err = params.Read(t.Context(), file(t, text), nil); err != nil || fmt.Sprint(set) != want {
 			t.Fatalf("%q gave %v, %v", text, set, err)
 		}
 	}
-	results, err := set.ReadHistory(t.Context(), file(t, "rate,steps,batch,the norm,reward\n0.5,2e6,32.0,-L2,1\n1,3,16,none,2\n"), 4)
+	results, err := set.ReadHistory(t.Context(), file(t, "rate,steps,batch,the norm,reward\n0.5,2e6,32.0,-L2,1\n1,3,16,none,2\n"), 4, nil)
 	if err != nil || string(set.JSON(results[0].Action)) != `["-l2","32",2000000,0.5]` {
 		t.Fatalf("got %v, %v", results, err)
 	}
@@ -87,11 +87,11 @@ func TestIntegersAndChoices(t *testing.T) {
 	if err := stored.WriteHistory(&written, 4, results); err != nil || written.String() != "query,round,reward,the norm,batch,steps,rate\n0,0,1,'-l2,32,2000000,0.5\n0,0,2,none,16,3,1\n" {
 		t.Errorf("wrote %q, %v", written.String(), err)
 	}
-	if again, err := set.ReadHistory(t.Context(), file(t, written.String()), 4); err != nil || fmt.Sprint(again) != fmt.Sprint(results) {
+	if again, err := set.ReadHistory(t.Context(), file(t, written.String()), 4, nil); err != nil || fmt.Sprint(again) != fmt.Sprint(results) {
 		t.Errorf("read back %v, %v", again, err)
 	}
 	for row, want := range map[string]string{"l1,16,3": `column "the norm": "l1" is not one of`, "none,16,2.5": `column "steps": it needs a whole number`} {
-		if _, err := set.ReadHistory(t.Context(), file(t, "the norm,batch,steps,rate,reward\n"+row+",0,1\n"), 4); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := set.ReadHistory(t.Context(), file(t, "the norm,batch,steps,rate,reward\n"+row+",0,1\n"), 4, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v", row, err)
 		}
 	}
@@ -118,7 +118,7 @@ func TestReadingIsLinearAndCanBeStopped(t *testing.T) {
 	allocations := func(rows int) float64 {
 		path := file(t, manyParameters(rows))
 		return testing.AllocsPerRun(1, func() {
-			if set, err := params.Read(t.Context(), path); err != nil || len(set.Names) != rows {
+			if set, err := params.Read(t.Context(), path, nil); err != nil || len(set.Names) != rows {
 				t.Errorf("got %d parameters and %v", len(set.Names), err)
 			}
 		})
@@ -128,7 +128,7 @@ func TestReadingIsLinearAndCanBeStopped(t *testing.T) {
 	}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := params.Read(ended, file(t, manyParameters(2))); !errors.Is(err, context.Canceled) {
+	if _, err := params.Read(ended, file(t, manyParameters(2)), nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -143,5 +143,13 @@ func TestBoundsAsTyped(t *testing.T) {
 		if _, _, err := params.Bounds(text, 2); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
+	}
+}
+
+func TestOnlyNumbersDecideTheDecimalMarkOfAHistory(t *testing.T) {
+	set, told := params.Set{Names: []string{"index"}}, ""
+	results, err := set.ReadHistory(t.Context(), file(t, "index,runs,reward\n1,\"3,4\",2.125\n"), 1, func(text string) { told = text })
+	if err != nil || results[0].Action[0] != 1 || results[0].Reward != 2.125 || !strings.HasSuffix(told, `the columns ["runs"]`) {
+		t.Errorf("got %v, %q and %v", results, told, err)
 	}
 }

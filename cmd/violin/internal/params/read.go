@@ -49,9 +49,9 @@ var typeNames = map[string]string{
 const mostWhole = 1 << 53
 
 // Read reads a table with the column name, and any of type, low, high, start, scale and choices.
-func Read(ctx context.Context, path string) (Set, error) {
+func Read(ctx context.Context, path string, notice func(string)) (Set, error) {
 	f := parameterFile{variables: map[string]bool{}}
-	err := table.Each(ctx, path, slices.Concat(columnNames[:]...), func(r *table.Reader) error {
+	err := table.Each(ctx, path, slices.Concat(columnNames[:]...), notice, func(r *table.Reader) error {
 		f.Reader = r
 		for i, names := range columnNames {
 			f.columns[i] = r.Find(names...)
@@ -62,6 +62,7 @@ func Read(ctx context.Context, path string) (Set, error) {
 				return r.Fail(name, errors.New("the header needs the column name, and may have type, low, high, start, scale, choices and note, once each"))
 			}
 		}
+		r.Use(func(column int) bool { return slices.Contains(f.columns[lowColumn:startColumn+1], column) })
 		return eachRow(ctx, path, r, f.add)
 	})
 	return f.set, err
