@@ -5,10 +5,13 @@ import (
 	"path/filepath"
 	"testing"
 
+	"gorgonia.org/tensor"
+
 	"github.com/violin/violin/internal/backend/backendtest"
+	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/numeric/numtest"
 	"github.com/violin/violin/nets"
-	"github.com/violin/violin/violin/internal/virtual"
+	"github.com/violin/violin/nets/train"
 )
 
 func TestARunSavesItsNetInTheUsersUnitsAndCanStartFromIt(t *testing.T) {
@@ -16,11 +19,10 @@ func TestARunSavesItsNetInTheUsersUnitsAndCanStartFromIt(t *testing.T) {
 		folder := t.TempDir()
 		saved, common := filepath.Join(folder, "model.safetensors"), "optimize --dim 3 --bounds -1:2 --start 1 --json "
 		r := decode[searchReport](t, invoke(t, common+flags+" --budget 300 --out "+folder+" --", self("hill")...), 0)
-		model := backendtest.Must(backendtest.Must(nets.Load(saved, ""))(t).Model())(t)
-		p := backendtest.Must(virtual.New(model.Class))(t)
-		p.Use(model.Values)
+		best := &train.Data{Inputs: tensor.New(tensor.WithShape(1, 3), tensor.WithBacking(numbers(t, r.BestAction)))}
+		p := backendtest.Must(train.EvaluateTerms(t.Context(), backendtest.Must(nets.Load(saved, ""))(t), best, nil, train.Value))(t)
 		gain := math.Abs(float64(r.BestReward) - hill([]float64{1, 1, 1}))
-		if values, _, err := p.Gradients(numbers(t, r.BestAction)); err != nil || numtest.Far(values[0], float64(r.BestReward), 0.2*gain) {
+		if values, err := gorgon.FloatsOf(p.Value); err != nil || numtest.Far(values[0], float64(r.BestReward), 0.2*gain) {
 			t.Errorf("%s: the saved net gives %v where the reward is %v; %v", flags, values, r.BestReward, err)
 		}
 		if flags != "--model net" {
