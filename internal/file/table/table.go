@@ -226,7 +226,8 @@ func (r *Reader) Use(asNumbers func(column int) bool) {
 	for column, field := range r.columns {
 		style := r.layout.marks(field)
 		if !style.point && !style.comma {
-			style.point, style.comma = shared.point, shared.comma
+			// A spreadsheet leaves cells of text as they were typed, so a point there may be a decimal point.
+			style.point, style.comma = shared.point || shared.comma && field < len(r.layout.styles) && r.layout.styles[field].text, shared.comma
 		}
 		r.styles, r.undecided = append(r.styles, style), append(r.undecided, decides[column] && !style.point && !style.comma)
 	}

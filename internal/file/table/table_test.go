@@ -158,6 +158,7 @@ func TestRefusalsNameThePlaceAndTheCause(t *testing.T) {
 		",x\n1,2\n2,3\nTotal,5\n":       `line 4: the row "Total" sums up`,
 		strings.Repeat("1", sniffBytes): "longer than 8 MB",
 		"x;y\n987;5\n1.234;6\n":         `line 3, column "x": "1.234" could have decimals or thousands`,
+		"x;y\n0,5;1.250\n1,5;low\n":     `"1.250" could have decimals or thousands`,
 		"x;y\n987;1.234\n":              `"1.234" could have decimals or thousands`,
 		"x\ty\n987\t5\n1.234\t6\n":      `"1.234" could have decimals or thousands`,
 		"x\ty\n" + strings.Repeat("1.234\t6\n", 300) + "1\t2,5\n": `line 302, column "y": beside "2,5", "1.234" could`,
