@@ -63,7 +63,7 @@ func (f *Function) Curvature(inputs ...int) (*Function, error) {
 	}
 	if len(inputs) == 0 {
 		for i, in := range f.inner().Inputs() {
-			if !in.Integer {
+			if !in.Integer() {
 				inputs = append(inputs, i)
 			}
 		}
@@ -102,7 +102,7 @@ func (f *Function) Jacobian(input int) (*Function, error) {
 			}
 			in := d.inputs[input].Shape
 			var matrix *ir.Node
-			if forward := varies(out.Shape) || !varies(in) && in.Size() <= out.Shape.Size(); forward {
+			if forward := out.Shape.Varies() || !in.Varies() && in.Size() <= out.Shape.Size(); forward {
 				matrix = d.Transpose(d.overBasis(one.slopes([]int{input})), 1, 0)
 			} else {
 				matrix = d.overBasis(one.VJP(input))
@@ -113,8 +113,6 @@ func (f *Function) Jacobian(input int) (*Function, error) {
 	})
 }
 
-func varies(shape ir.Shape) bool { return shape.Varies() || shape.Nested() }
-
 // overBasis returns the matrix whose row i is the output of g when its last input
 // is the unit vector i.
 func (d derivation) overBasis(g *Function, err error) *ir.Node {
@@ -124,15 +122,10 @@ func (d derivation) overBasis(g *Function, err error) *ir.Node {
 	last := len(d.inputs)
 	shape := g.inner().Inputs()[last].Shape
 	size := shape.Size()
-	if varies(shape) || size > 1<<24 {
+	if shape.Varies() || size > 1<<24 {
 		return d.Fail(fmt.Errorf("a dense Jacobian over shape %v is too large or has no fixed size; take it before Batch, or use JVP or VJP", shape))
 	}
-	counting := make([]float64, size)
-	for i := range counting {
-		counting[i] = float64(i)
-	}
-	identity := d.Apply(ir.Equal, d.Const(counting, ir.Shape{size, 1}), d.Const(counting, ir.Shape{1, size}))
-	args := append(slices.Clone(d.inputs), d.Reshape(identity, shape.Prepend(size)))
+	args := append(slices.Clone(d.inputs), d.Reshape(d.Identity(size), shape.Prepend(size)))
 	rows := d.Map(g.inner(), args, ir.Marks(last+1, last), size)[0]
 	return d.Reshape(rows, ir.Shape{size, g.inner().Outputs()[0].Shape.Size()})
 }

@@ -97,7 +97,7 @@ func (f *Function) CheckGradient(backend *Backend, inputs ...tensor.Tensor) erro
 		c.weights = append(c.weights, c.normal(int(out.Shape.Size())))
 	}
 	for i, in := range fixed.Inputs() {
-		if in.Integer {
+		if in.Integer() {
 			continue
 		}
 		if err := c.check(i); err != nil {

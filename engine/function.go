@@ -15,7 +15,7 @@ import (
 // Function maps tensors of one element type to others.
 type Function ir.Func
 
-// Rows stands in a shape for the axis whose length may differ between runs.
+// Rows stands in a shape for an axis whose length may differ between runs.
 const Rows = int(ir.Rows)
 
 var errNoFunction = errors.New("the function is nil or empty; make one with Import")
@@ -49,6 +49,14 @@ func (f *Function) Dtype() tensor.Dtype { return gorgon.Dtype(f.inner().DType())
 // Inputs returns the shape of each input.
 func (f *Function) Inputs() []tensor.Shape { return shapes(f.inner().Inputs()) }
 
+// InputNames returns the name of each input.
+func (f *Function) InputNames() (names []string) {
+	for _, in := range f.inner().Inputs() {
+		names = append(names, in.Label)
+	}
+	return names
+}
+
 // Outputs returns the shape of each output.
 func (f *Function) Outputs() []tensor.Shape { return shapes(f.inner().Outputs()) }
 
@@ -57,7 +65,7 @@ func shapes(nodes []*ir.Node) []tensor.Shape {
 	for i, n := range nodes {
 		all[i] = make(tensor.Shape, len(n.Shape))
 		for axis, length := range n.Shape {
-			if all[i][axis] = int(length); length == ir.Inner {
+			if all[i][axis] = int(length); !length.Fixed() {
 				all[i][axis] = Rows
 			}
 		}
@@ -81,7 +89,7 @@ func (f *Function) Apply(args ...*gorgonia.Node) (gorgonia.Nodes, error) {
 	}
 	fixed, err := fitted(f.inner(), args)
 	if i := slices.IndexFunc(args, inGraph); err == nil && i >= 0 && fixed.Draws() {
-		fixed, err = withSubkey(fixed, len(args[i].Graph().AllNodes())) // the graph's size tells this use from every other
+		fixed, err = fixed.WithSubkey(len(args[i].Graph().AllNodes())) // the graph's size tells this use from every other
 	}
 	if err != nil {
 		return nil, err
@@ -107,15 +115,15 @@ func fitted[T interface{ Shape() tensor.Shape }](f *ir.Func, args []T) (*ir.Func
 	if !f.Varies() {
 		return f, nil
 	}
-	rows, inner, err := lengths(f, args)
+	all, err := lengths(f, args)
 	if err != nil {
 		return nil, err
 	}
-	return f.Resize(rows, inner, f.DType())
+	return f.Resize(all, f.DType())
 }
 
 // lengths returns the lengths that the arguments give to the varying axes of f.
-func lengths[T interface{ Shape() tensor.Shape }](f *ir.Func, args []T) (rows, inner ir.Dim, err error) {
+func lengths[T interface{ Shape() tensor.Shape }](f *ir.Func, args []T) (_ ir.Lengths, err error) {
 	defer gorgon.Guard(&err)
 	shapes := make([]ir.Shape, len(args))
 	for i, arg := range args {
@@ -156,10 +164,10 @@ type derivation struct {
 func (f *Function) derive(indices []int, build func(d derivation) (extra, outputs []*ir.Node)) (*Function, error) {
 	return f.restructure(indices, func(d derivation) (_, _ []*ir.Node) {
 		for i, in := range d.inputs {
-			if in.Integer && d.marked[i] && len(indices) > 0 {
+			if in.Integer() && d.marked[i] && len(indices) > 0 {
 				d.Fail(fmt.Errorf("input %s holds integers, so there is no derivative in it", in.Label))
 			}
-			d.marked[i] = d.marked[i] && !in.Integer
+			d.marked[i] = d.marked[i] && !in.Integer()
 		}
 		return build(d)
 	})

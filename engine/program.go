@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"gorgonia.org/tensor"
@@ -18,7 +19,9 @@ type Program struct {
 	compiled backend.Compiled
 	sessions pool[*backend.Session]
 	calls    pool[*backend.Call]
-	variants *variants // in place of compiled, if the function has two varying axes
+	variants *variants     // in place of compiled, if the lengths of some axes must be known first
+	keys     *backend.Keys // if the function draws, and so has its key as a last input
+	idleKeys pool[key]
 }
 
 // pool keeps the work buffers of each caller that has been inside at once.
@@ -56,16 +59,42 @@ func Compile(f *Function, on *Backend) (*Program, error) {
 	if err := f.check(); err != nil {
 		return nil, err
 	}
-	p := &Program{inner: &backend.Program{Device: on.device(), Func: f.inner()}}
-	if f.inner().Nested() {
-		p.variants = &variants{f: f.inner(), on: on, programs: map[ir.Dim]*Program{}}
+	inner, err := f.inner().InMode(false)
+	if err != nil {
+		return nil, err
+	}
+	if !inner.Draws() {
+		return prepare(inner, on)
+	}
+	if inner, err = inner.Keyed(ir.Shape{backend.KeyWords}); err != nil {
+		return nil, err
+	}
+	p, err := prepare(inner, on)
+	if err == nil {
+		p.keys = new(backend.Keys)
+	}
+	return p, err
+}
+
+// prepare returns the program of f as it stands.
+func prepare(f *ir.Func, on *Backend) (_ *Program, err error) {
+	p := &Program{inner: &backend.Program{Device: on.device(), Func: f}}
+	if f.Symbolic() {
+		p.variants = &variants{f: f, on: on, programs: map[string]*Program{}, keys: map[string]string{}}
 		return p, nil
 	}
-	var err error
 	if p.compiled, err = p.inner.Compile(); err != nil {
 		return nil, err
 	}
 	return p, nil
+}
+
+// inputs returns the number that the caller gives.
+func (p *Program) inputs() int {
+	if p.keys != nil {
+		return len(p.inner.Func.Inputs()) - 1
+	}
+	return len(p.inner.Func.Inputs())
 }
 
 func (p *Program) check() error {
@@ -78,12 +107,23 @@ func (p *Program) check() error {
 // Run returns the outputs for the inputs, which must have the function's type
 // and shapes. A tensor of rank 0 is made with tensor.FromScalar. An input that was
 // imported from a node of integers or booleans also takes a tensor of any such type.
-func (p *Program) Run(inputs ...tensor.Tensor) ([]*tensor.Dense, error) {
+// The integer and boolean outputs of an expression are tensors of int and bool.
+func (p *Program) Run(inputs ...tensor.Tensor) (outputs []*tensor.Dense, err error) {
 	if err := p.check(); err != nil {
 		return nil, err
 	}
+	if len(inputs) != p.inputs() {
+		return nil, fmt.Errorf("the function takes %d inputs, not %d", p.inputs(), len(inputs))
+	}
+	if p.keys != nil {
+		inputs = append(slices.Clip(inputs), p.nextKeyTensor())
+	}
 	if p.variants != nil {
-		return p.variants.run(inputs)
+		err = with(p.variants, inputs, func(p *Program) (err error) {
+			outputs, err = p.Run(inputs...)
+			return err
+		})
+		return outputs, err
 	}
 	f := p.inner.Func
 	rows, data, err := arguments(f, inputs)
@@ -93,9 +133,9 @@ func (p *Program) Run(inputs ...tensor.Tensor) ([]*tensor.Dense, error) {
 	if data, err = p.run(rows, data); err != nil {
 		return nil, err
 	}
-	outputs := make([]*tensor.Dense, len(data))
+	outputs = make([]*tensor.Dense, len(data))
 	for i, out := range f.Outputs() {
-		outputs[i] = gorgon.NewTensor(f.DType(), out.Shape.At(rows), data[i])
+		outputs[i] = gorgon.Output(f.DType(), out.Kind(), out.Shape.At(rows), data[i])
 	}
 	return outputs, nil
 }
@@ -121,11 +161,23 @@ func (p *Program) RunInto(outputs []*Array, inputs ...*Array) error {
 	if err := p.check(); err != nil {
 		return err
 	}
-	if f := p.inner.Func; len(inputs) != len(f.Inputs()) || len(outputs) != len(f.Outputs()) {
-		return fmt.Errorf("the function has %d inputs and %d outputs, not %d and %d", len(f.Inputs()), len(f.Outputs()), len(inputs), len(outputs))
+	if f := p.inner.Func; len(inputs) != p.inputs() || len(outputs) != len(f.Outputs()) {
+		return fmt.Errorf("the function has %d inputs and %d outputs, not %d and %d", p.inputs(), len(f.Outputs()), len(inputs), len(outputs))
+	}
+	var k key
+	if p.keys != nil {
+		var err error
+		if k, err = p.nextKey(); err != nil {
+			return err
+		}
+		defer p.idleKeys.put(k)
 	}
 	if p.variants != nil {
-		return p.variants.runInto(outputs, inputs)
+		all := slices.Clone(inputs)
+		if p.keys != nil {
+			all = append(all, (*Array)(k.Array))
+		}
+		return with(p.variants, all, func(p *Program) error { return p.RunInto(outputs, all...) })
 	}
 	call, found := p.calls.take()
 	if !found {
@@ -134,6 +186,9 @@ func (p *Program) RunInto(outputs []*Array, inputs ...*Array) error {
 	defer p.calls.put(call)
 	for i, a := range inputs {
 		call.SetInput(i, (*backend.Array)(a))
+	}
+	if p.keys != nil {
+		call.SetInput(len(inputs), k.Array)
 	}
 	for i, a := range outputs {
 		call.SetOutput(i, (*backend.Array)(a))
@@ -147,6 +202,7 @@ func (p *Program) Close() {
 	if p != nil {
 		p.sessions.free()
 		p.calls.free()
+		p.idleKeys.free()
 		p.variants.close()
 	}
 }
@@ -169,7 +225,7 @@ func arguments(f *ir.Func, inputs []tensor.Tensor) (rows int, data [][]byte, err
 	}
 	data = make([][]byte, len(inputs))
 	for i, in := range f.Inputs() {
-		if data[i], err = elements(inputs[i], f.DType(), in.Integer, in.Shape, &rows); err != nil {
+		if data[i], err = elements(inputs[i], f.DType(), in.Integer(), in.Shape, &rows); err != nil {
 			return 0, nil, fmt.Errorf("input %s %w", in.Label, err)
 		}
 	}

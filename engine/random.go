@@ -1,17 +1,19 @@
 package engine
 
 import (
-	"slices"
+	"gorgonia.org/tensor"
 
-	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/backend"
+	"github.com/violin/violin/internal/frontend/gorgon"
+	"github.com/violin/violin/internal/sys/raw"
 )
 
 // WithKey adds a last input: one integer, the key of the function's random nodes,
 // such as Dropout. Their values then depend on that key alone, and are the same on
 // every back end. Feed a new key, such as the number of the step, for new values.
 //
-// Without it every run draws the same values, except that a trainer draws afresh
-// at each step. Each row of Batch, step of Loop and use of Apply has its own.
+// Without it every run of a program and every step of a trainer draws new values,
+// from a seed. Each row of Batch, step of Loop and use of Apply has its own.
 func (f *Function) WithKey() (*Function, error) {
 	if err := f.check(); err != nil {
 		return nil, err
@@ -20,26 +22,37 @@ func (f *Function) WithKey() (*Function, error) {
 	return (*Function)(keyed), err
 }
 
-// subkeyed returns f with an input at the given place, for a key that sets one use
-// of f apart from the others.
-func subkeyed(f *ir.Func, place int) (*ir.Func, error) {
-	f, err := f.Subkeyed(ir.Shape{ir.SubkeyWords})
-	if err != nil {
-		return nil, err
+// Seed restarts the sequence of random values that the program's runs draw. A new
+// program has the seed 0.
+func (p *Program) Seed(seed uint64) {
+	if p != nil && p.keys != nil {
+		p.keys.Restart(seed)
 	}
-	b := ir.NewBuilder(f.DType())
-	inputs := b.InputsLike(f.Inputs(), "")
-	outputs, last := b.Call(f, inputs...), len(inputs)-1
-	return b.Func(slices.Concat(inputs[:place], inputs[last:], inputs[place:last]), outputs)
 }
 
-// withSubkey returns f with draws of its own for each number.
-func withSubkey(f *ir.Func, number int) (*ir.Func, error) {
-	keyed, err := f.Subkeyed(nil)
-	if err != nil {
-		return nil, err
+// key is the last input of a program that draws.
+type key struct {
+	*backend.Array
+	data []byte
+}
+
+// nextKey returns the key of the next run, on the back end. It goes back to p.idleKeys afterwards.
+func (p *Program) nextKey() (k key, err error) {
+	k, found := p.idleKeys.take()
+	if !found {
+		if k.Array, err = backend.NewArray(p.inner.Device, p.inner.Func.DType(), backend.KeyWords); err != nil {
+			return k, err
+		}
+		k.data = raw.NewBytes(k.Size())
 	}
-	b := ir.NewBuilder(f.DType())
-	inputs := b.InputsLike(f.Inputs(), "")
-	return b.Func(inputs, b.Call(keyed, append(inputs, b.Scalar(float64(number)))...))
+	p.keys.Next(k.DType(), k.data)
+	return k, k.WriteBytes(0, k.data)
+}
+
+// nextKeyTensor is nextKey in main memory.
+func (p *Program) nextKeyTensor() tensor.Tensor {
+	dtype := p.inner.Func.DType()
+	data := raw.NewBytes(backend.KeyWords * dtype.Size())
+	p.keys.Next(dtype, data)
+	return gorgon.NewTensor(dtype, []int{backend.KeyWords}, data)
 }

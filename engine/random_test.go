@@ -103,6 +103,41 @@ func TestEachUseOfAFunctionHasItsOwnDraws(t *testing.T) {
 	}
 }
 
+func TestEachRunDrawsAfreshFromTheSeed(t *testing.T) {
+	const n = 64
+	onEveryBackend(t, func(t *testing.T, b *engine.Backend) {
+		p := must(engine.Compile(dropout(n), b))
+		defer p.Close()
+		in, out := must(engine.Upload(b, dense(ones(n), n))), must(engine.NewArray(b, tensor.Float64, n))
+		byRun := func() []float64 { return must(p.Run(dense(ones(n), n)))[0].Float64s() }
+		byRunInto := func() []float64 {
+			if err := p.RunInto([]*engine.Array{out}, in); err != nil {
+				t.Fatal(err)
+			}
+			return must(out.Values())
+		}
+		first, second := byRun(), byRunInto()
+		p.Seed(0)
+		if slices.Equal(first, second) || !slices.Equal(byRunInto(), first) || !slices.Equal(byRun(), second) {
+			t.Error("the runs of one seed are not one sequence of different masks")
+		}
+		if p.Seed(1 << 60); slices.Equal(byRun(), first) {
+			t.Error("another seed gives the same mask")
+		}
+	})
+}
+
+// The Hessian of sum(dropout(x)^2) is diagonal, with 8 where x is kept.
+func TestABatchOfVectorsSharesItsMask(t *testing.T) {
+	const n = 64
+	f := function(func(x G.Nodes) *G.Node { return must(G.Sum(must(G.Square(must(G.Dropout(x[0], 0.5)))))) }, shape{n})
+	one := run(must(f.HVP(0)), nil, ones(n), ones(n))[0]
+	if !slices.Contains(one, 0) || !slices.Contains(one, 8) {
+		t.Fatalf("the product is %v", one)
+	}
+	expect(t, "three products", run(must(must(f.HVP(0)).Batch(1)), nil, ones(n), ones(3*n))[0], slices.Repeat(one, 3))
+}
+
 func TestATrainerDrawsAfreshAtEachStep(t *testing.T) {
 	const n, steps = 50, 400
 	weights := func(seed uint64) []float64 {

@@ -36,14 +36,13 @@ func (f *Function) reduce(reduce func(*ir.Builder, *ir.Node) *ir.Node) (*Functio
 // gain a leading axis whose length may differ between runs of one program.
 //
 // If f has such an axis already, the two lengths are independent, and a program is
-// compiled again for each length of the older axis that it meets. A function has
-// two varying axes at most; [Function.Fix] makes room for more.
+// compiled again for each length of the older axis that it meets.
+//
+// Each row draws its own random values, unless all the listed inputs are ones that a
+// derivative added, such as the vector of HVP: those rows are derivatives of one function.
 func (f *Function) Batch(inputs ...int) (*Function, error) {
-	if f.inner().Nested() {
-		return nil, errors.New("the function already has two varying axes; give one a length with Fix")
-	}
-	if f.inner().Varies() {
-		nested, err := f.inner().Resize(ir.Inner, ir.Inner, f.inner().DType())
+	if axes := f.inner().Axes(); slices.Contains(axes, ir.RowsName) {
+		nested, err := f.inner().Resize(ir.Lengths{ir.RowsName: ir.Axis(olderRows(axes, 1))}, f.inner().DType())
 		if err != nil {
 			return nil, err
 		}
@@ -58,15 +57,26 @@ func (f *Function) Batch(inputs ...int) (*Function, error) {
 				d.inputs[i] = d.InputLike(in, in.Shape.Prepend(ir.Rows))
 			}
 		}
-		if !d.f.Draws() {
+		isData := func(in *ir.Node) bool { return !in.Source().Direction }
+		if !d.f.Draws() || !slices.ContainsFunc(ir.Pick(d.inputs, d.marked), isData) {
 			return nil, d.Map(d.f, d.inputs, d.marked, ir.Rows)
 		}
-		keyed, err := subkeyed(d.f, len(d.inputs))
+		keyed, err := d.f.SubkeyedAt(len(d.inputs))
 		if err != nil {
 			return nil, []*ir.Node{d.Fail(err)}
 		}
 		return nil, d.Map(keyed, append(slices.Clone(d.inputs), d.Subkeys(ir.Rows)), append(d.marked, true), ir.Rows)
 	})
+}
+
+// olderRows names the axis that was last the rows, or with next 1 the one to be so next.
+func olderRows(axes []string, next int) string {
+	name := func(age int) string { return fmt.Sprint("older rows ", age) }
+	count := 0
+	for slices.Contains(axes, name(count+1)) {
+		count++
+	}
+	return name(count + next)
 }
 
 // Fix gives a fixed length to the varying axis that Batch added last.
@@ -77,7 +87,8 @@ func (f *Function) Fix(rows int) (*Function, error) {
 	if rows < 1 {
 		return nil, fmt.Errorf("rows must be at least 1, not %d", rows)
 	}
-	fixed, err := f.inner().Resize(ir.Dim(rows), ir.Rows, f.inner().DType())
+	lengths := ir.Lengths{ir.RowsName: ir.Dim(rows), olderRows(f.inner().Axes(), 0): ir.Rows}
+	fixed, err := f.inner().Resize(lengths, f.inner().DType())
 	return (*Function)(fixed), err
 }
 
@@ -89,7 +100,7 @@ func (f *Function) Fix(rows int) (*Function, error) {
 // gives the last carries, then the other outputs of f stacked over the steps.
 func (f *Function) Loop(steps, carries, sequences int) (*Function, error) {
 	return f.restructure(nil, func(d derivation) (_, _ []*ir.Node) {
-		scan := &ir.Scan{Body: d.f, Count: steps, Carries: carries, Sequences: sequences}
+		scan := &ir.Scan{Body: d.f, Count: ir.Whole(steps), Carries: carries, Sequences: sequences}
 		if err := scan.Validate(); err != nil {
 			return nil, []*ir.Node{d.Fail(err)}
 		}
@@ -99,7 +110,7 @@ func (f *Function) Loop(steps, carries, sequences int) (*Function, error) {
 		if !d.f.Draws() {
 			return nil, d.Loop(scan, d.inputs...)
 		}
-		keyed, err := subkeyed(d.f, carries)
+		keyed, err := d.f.SubkeyedAt(carries)
 		if err != nil {
 			return nil, []*ir.Node{d.Fail(err)}
 		}

@@ -39,12 +39,12 @@ func TestBatchOfBatchHasTwoFreeLengths(t *testing.T) {
 	if got := twice.Inputs()[0]; !slices.Equal(got, shape{engine.Rows, engine.Rows, 3}) {
 		t.Errorf("the input has shape %v", []int(got))
 	}
-	_, err := twice.Batch(0)
-	mentions(t, err, "Fix")
+	thrice := must(runOn(must(twice.Batch(0)), nil, dense(x[:72], 2, 4, 3, 3), dense(w[:6], 2, 3)))
+	expect(t, "three varying axes", thrice, run(must(f.Batch(0)), nil, x[:72], w[:6])[0])
 	if got := must(must(must(twice.Fix(4)).Batch(0)).Fix(5)).Inputs()[0]; !slices.Equal(got, shape{5, 4, engine.Rows, 3}) {
 		t.Errorf("a third batch has shape %v", []int(got))
 	}
-	_, err = runOn(must(must(f.Batch()).Batch()), nil, dense(x[:18], 2, 3, 3), dense(w[:24], 2, 2, 2, 3))
+	_, err := runOn(must(must(f.Batch()).Batch()), nil, dense(x[:18], 2, 3, 3), dense(w[:24], 2, 2, 2, 3))
 	mentions(t, err, "x1", "(2, 3, 2, 3)")
 }
 

@@ -77,7 +77,7 @@ func newTerm(p Problem) (*term, error) {
 	model := (*ir.Func)(p.Model)
 	t := &term{Builder: ir.NewBuilder(model.DType()), model: model, loss: (*ir.Func)(p.Loss), weight: 1 / float64(p.Data.Len()), params: len(p.Params)}
 	features := len(model.Inputs()) - t.params
-	if at := slices.IndexFunc(model.Inputs()[features:], func(in *ir.Node) bool { return in.Integer }); at >= 0 {
+	if at := slices.IndexFunc(model.Inputs()[features:], func(in *ir.Node) bool { return in.Integer() }); at >= 0 {
 		return nil, fmt.Errorf("%s holds integers, and so is no parameter; an example's arrays come first", model.Inputs()[features+at].Label)
 	}
 	if model.Draws() || t.loss != nil && t.loss.Draws() {

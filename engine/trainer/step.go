@@ -27,7 +27,7 @@ func (s step) reported() []*ir.Node { return s.Outputs()[s.state+1:] }
 func checkLoss(loss *ir.Func, params []Param) error {
 	in, out := loss.Inputs(), loss.Outputs()
 	switch {
-	case loss.Nested():
+	case loss.Symbolic():
 		return errors.New("the loss has two varying axes; give one a length with Fix")
 	case len(params) > len(in):
 		return fmt.Errorf("the loss has %d inputs, too few for %d parameters", len(in), len(params))
@@ -41,7 +41,7 @@ func checkLoss(loss *ir.Func, params []Param) error {
 		switch shape := in[i].Shape; {
 		case shape.Varies():
 			err = fmt.Errorf("its shape %v varies with the rows; the loss takes the parameters first, and then the batch", shape)
-		case in[i].Integer && p.trained():
+		case in[i].Integer() && p.trained():
 			err = errors.New("it holds integers; the loss takes the parameters first, and then the batch")
 		case p.Output < 0 || p.Output >= len(out):
 			err = fmt.Errorf("the loss has no output %d", p.Output)

@@ -36,6 +36,13 @@ var examples = map[ir.Op]func(b *ir.Builder, x, y, z *ir.Node) *ir.Node{
 	ir.Random: randomExample,
 	ir.Loop:   loopExample,
 	ir.Result: loopExample,
+	// Finite differences see through a Stop, unless its operand is flat anyway.
+	ir.Stop: func(b *ir.Builder, x, y, _ *ir.Node) *ir.Node { return b.Mul(x, b.Stop(b.Apply(ir.Sign, y))) },
+	ir.Iota: func(b *ir.Builder, x, _, _ *ir.Node) *ir.Node { return b.Mul(x, b.Iota(4)) },
+	ir.Mode: func(b *ir.Builder, x, y, z *ir.Node) *ir.Node {
+		return b.Mul(x, b.Apply(ir.Select, b.Training(), y, z))
+	},
+	ir.Custom: customExample,
 }
 
 func productsExample(b *ir.Builder, x, y, z *ir.Node) *ir.Node {
@@ -84,6 +91,20 @@ func randomExample(b *ir.Builder, x, y, _ *ir.Node) *ir.Node {
 		return b.Fail(err)
 	}
 	return b.Mul(x, b.Call(f, b.Apply(ir.Floor, y))[0])
+}
+
+// customExample is exp(x) times the column sums of z, with a rule that reads the result.
+func customExample(b *ir.Builder, x, _, z *ir.Node) *ir.Node {
+	value := b.Mul(b.Apply(ir.Exp, b.Apply(ir.Sin, x)), b.ReduceAxes(ir.Sum, z, 0))
+	rule := ir.NewBuilder(b.DType())
+	in := rule.InputsLike(nodes{value, x, z, x, z}, "")
+	alongX := rule.Mul(rule.Mul(in[0], rule.Apply(ir.Cos, in[1])), in[3])
+	alongZ := rule.Mul(rule.Apply(ir.Exp, rule.Apply(ir.Sin, in[1])), rule.ReduceAxes(ir.Sum, in[4], 0))
+	slope, err := rule.Func(in, nodes{rule.Add(alongX, alongZ)})
+	if err != nil {
+		return b.Fail(err)
+	}
+	return b.Custom(value, ir.Rule{Slope: slope, Tangents: 2}, x, z)
 }
 
 func loopExample(b *ir.Builder, x, y, z *ir.Node) *ir.Node {

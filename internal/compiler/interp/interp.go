@@ -17,7 +17,7 @@ func Run(f *ir.Func, args [][]float64, watch Watcher) ([][]float64, error) {
 		case ir.Loop:
 			loops[n], err = n.EvaluateLoop(in, step)
 		case ir.Result:
-			values[n.ID] = loops[n.In[0]][n.Index]
+			values[n.ID] = loops[n.In[0]][n.Index()]
 		default:
 			values[n.ID], err = node(n, f.DType(), in, watch)
 		}

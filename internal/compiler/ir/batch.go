@@ -44,10 +44,10 @@ func (m mapper) call(f *Func, args []*Node, mapped []bool) []*Node {
 		in, marks := values.Of(n.In), batched.Of(n.In)
 		switch r := &table[n.Op]; {
 		case r.family == looping:
-			results, resultMarks := r.loop.batch(m, n.Scan, in, marks)
+			results, resultMarks := r.loop.batch(m, n.Scan(), in, marks)
 			loops[n] = loopResults{results, resultMarks}
 		case n.Op == Result:
-			values[n.ID], batched[n.ID] = loops[n.In[0]].values[n.Index], loops[n.In[0]].batched[n.Index]
+			values[n.ID], batched[n.ID] = loops[n.In[0]].values[n.Index()], loops[n.In[0]].batched[n.Index()]
 		case slices.Contains(marks, true):
 			values[n.ID], batched[n.ID] = r.batch(m, n, in, marks), true
 		default: // the same for the whole batch
@@ -84,13 +84,21 @@ func (m mapper) widen(nodes []*Node, batched []bool) []*Node {
 func (m mapper) lift(n *Node, in []*Node, batched []bool) *Node {
 	lifted := *n
 	lifted.Shape = m.batchOf(n.Shape)
-	if m.last {
-		lifted.Perm = append(slices.Clone(n.Perm), len(n.Perm))
-	} else {
-		lifted.Axis, lifted.Perm = n.Axis+1, []int{0}
-		for _, axis := range n.Perm {
-			lifted.Perm = append(lifted.Perm, axis+1)
+	switch a := n.Attributes.(type) {
+	case Range:
+		if !m.last {
+			a.Axis++
 		}
+		lifted.Attributes = a
+	case permutation:
+		perm := append(n.Perm(), len(a))
+		if !m.last {
+			perm = []int{0}
+			for _, axis := range n.Perm() {
+				perm = append(perm, axis+1)
+			}
+		}
+		lifted.Attributes = permutationOf(perm)
 	}
 	return m.Like(&lifted, m.widen(in, batched)...)
 }

@@ -7,30 +7,18 @@ import (
 	"math"
 )
 
-// Node is one value in a graph. Which attributes apply depends on Op.
+// Node is one value in a graph.
 type Node struct {
-	ID    int // operands have smaller IDs
-	Op    Op
-	In    []*Node
-	Shape Shape
-	Label string // an input's name, or the user's node that this came from
-
-	Value             float64
-	Data              []float64
-	Perm              []int
-	Axis, Start, Step int
-	TransA, TransB    bool
-	Scan              *Scan
-	Index             int
-	Window            *Window
-	Keyed             bool // a Random whose keys are final
-	Steady            bool // a ReduceMax that counts as a constant in derivatives
-	Guards            bool // a Select that Where made
-	Integer           bool // an Input whose elements are whole numbers
+	ID         int // operands have smaller IDs
+	Op         Op
+	In         []*Node
+	Shape      Shape
+	Attributes Attributes // nil if the op has none
+	Label      string     // an input's name, or the user's node that this came from
 }
 
 // IsFill reports whether every element of n is known to be value.
-func (n *Node) IsFill(value float64) bool { return n.Op == Fill && n.Value == value }
+func (n *Node) IsFill(value float64) bool { return n.Op == Fill && n.Value() == value }
 
 // Storage returns the node whose elements n views through reshapes.
 func (n *Node) Storage() *Node {
@@ -52,10 +40,10 @@ type Builder struct {
 	err    error
 }
 
+// nodeKey is equal for nodes that compute the same.
 type nodeKey struct {
-	text string
-	data *float64
-	body *Func
+	wiring     string // the op, its operands and its shape
+	attributes Attributes
 }
 
 // NewBuilder starts a graph of the given element type.
@@ -77,32 +65,36 @@ func (b *Builder) Fail(err error) *Node {
 			b.err = fmt.Errorf("node %s: %w", b.Label, err)
 		}
 	}
-	return &Node{Op: Fill, Value: math.NaN()}
+	return &Node{Op: Fill, Attributes: numberOf(math.NaN())}
 }
 
-// Input adds a new input.
-func (b *Builder) Input(name string, shape Shape) *Node {
+// Input adds a new input of real numbers.
+func (b *Builder) Input(name string, shape Shape) *Node { return b.InputFrom(Source{}, name, shape) }
+
+// InputFrom adds a new input of any kind.
+func (b *Builder) InputFrom(source Source, name string, shape Shape) *Node {
 	if err := cmp.Or(Input.check(), shape.validate()); err != nil {
 		return b.Fail(fmt.Errorf("input %s: %w", name, err))
 	}
 	b.count++
-	return &Node{ID: b.count, Op: Input, Shape: shape, Label: name}
+	return &Node{ID: b.count, Op: Input, Shape: shape, Attributes: source, Label: name}
 }
 
 // InputLike adds an input that stands for the input in of another graph, in a new shape.
 func (b *Builder) InputLike(in *Node, shape Shape) *Node {
-	added := b.Input(in.Label, shape)
-	added.Integer = in.Integer
-	return added
+	return b.InputFrom(in.Source(), in.Label, shape)
 }
 
 // InputsLike adds an input for each of the nodes, with its name and shape. With a
-// prefix it stands for something else, such as a tangent, and is not an integer.
+// prefix it stands for a tangent or a cotangent.
 func (b *Builder) InputsLike(nodes []*Node, prefix string) []*Node {
 	inputs := make([]*Node, len(nodes))
 	for i, n := range nodes {
-		inputs[i] = b.Input(prefix+n.Label, n.Shape)
-		inputs[i].Integer = n.Integer && prefix == ""
+		source := n.Source()
+		if prefix != "" {
+			source = Source{Direction: true}
+		}
+		inputs[i] = b.InputFrom(source, prefix+n.Label, n.Shape)
 	}
 	return inputs
 }
@@ -112,7 +104,7 @@ func (b *Builder) Scalar(value float64) *Node { return b.Fill(value, nil) }
 
 // Fill returns a constant whose elements are all equal.
 func (b *Builder) Fill(value float64, shape Shape) *Node {
-	return b.add(Node{Op: Fill, Value: b.dtype.Round(value), Shape: shape})
+	return b.add(Node{Op: Fill, Attributes: numberOf(b.dtype.Round(value)), Shape: shape})
 }
 
 // Const returns a constant with the given elements, which it keeps.
@@ -123,7 +115,15 @@ func (b *Builder) Const(data []float64, shape Shape) *Node {
 	if len(data) == 1 {
 		return b.Fill(data[0], shape)
 	}
-	return b.add(Node{Op: Const, Data: data, Shape: shape})
+	return b.add(Node{Op: Const, Attributes: elements{&data[0], len(data)}, Shape: shape})
+}
+
+// Iota returns the whole numbers from 0 up to a length.
+func (b *Builder) Iota(length Dim) *Node {
+	if length.Fixed() && float64(length) > MaxInteger(b.dtype) {
+		return b.Fail(fmt.Errorf("%v cannot count to %v: the limit is %.0f", b.dtype, length, MaxInteger(b.dtype)))
+	}
+	return b.add(Node{Op: Iota, Shape: Shape{length}})
 }
 
 // OrZero returns n, or zeros of the given shape if n is nil.
@@ -154,38 +154,15 @@ func (b *Builder) add(n Node) *Node {
 }
 
 func (b *Builder) keyOf(n *Node) nodeKey {
-	var key nodeKey
-	k := binary.LittleEndian.AppendUint64(append(b.key[:0], byte(n.Op)), math.Float64bits(n.Value))
-	put := func(values ...int) {
-		for _, v := range values {
-			k = binary.AppendVarint(k, int64(v))
-		}
-	}
-	put(len(n.In), len(n.Shape), n.Axis, n.Start, n.Step, n.Index)
-	for _, flag := range [...]bool{n.TransA, n.TransB, n.Guards, n.Keyed, n.Steady} {
-		put(int(indicator(flag)))
-	}
+	k := binary.AppendVarint(append(b.key[:0], byte(n.Op)), int64(len(n.In)))
 	for _, in := range n.In {
-		put(in.ID)
+		k = binary.AppendVarint(k, int64(in.ID))
 	}
 	for _, d := range n.Shape {
-		put(int(d))
+		k = binary.AppendVarint(k, int64(d))
 	}
-	put(n.Perm...)
-	if n.Op == Const {
-		key.data = &n.Data[0]
-	}
-	if w := n.Window; w != nil {
-		for _, pair := range [][2]int{w.Image, w.Size, w.Stride, w.Pad, w.Dilation, w.Result} {
-			put(pair[:]...)
-		}
-	}
-	if s := n.Scan; s != nil {
-		key.body = s.Body
-		put(s.Count, s.Carries, s.Sequences, int(indicator(s.Reverse)))
-	}
-	b.key, key.text = k, string(k)
-	return key
+	b.key = k
+	return nodeKey{string(k), n.Attributes}
 }
 
 // Like applies the op of n, which may belong to another graph, to new operands.

@@ -39,14 +39,14 @@ func (b *Builder) Convolve(op Op, x, y *Node, w Window) *Node {
 	}
 	want := [3]Shape{plane(w.Image, stack, batch, channels), plane(w.Size, stack, filters, channels), plane(w.Result, stack, batch, filters)}
 	shape := want[slices.Index(convOps[:], op)]
-	if got := ConvOrder(op, []Shape{x.Shape, y.Shape}, shape); !slices.EqualFunc(got[:], want[:], Shape.Equal) || min(channels, filters) < 0 {
+	if got := ConvOrder(op, []Shape{x.Shape, y.Shape}, shape); !slices.EqualFunc(got[:], want[:], Shape.Equal) || !channels.Fixed() || !filters.Fixed() {
 		return b.Fail(fmt.Errorf("cannot convolve shapes %v and %v with a window of size %v", x.Shape[1:], y.Shape[1:], w.Size))
 	}
-	return b.add(Node{Op: op, In: []*Node{x, y}, Window: &w, Shape: shape})
+	return b.add(Node{Op: op, In: []*Node{x, y}, Attributes: w, Shape: shape})
 }
 
 func convShape(b *Builder, n *Node, in []*Node) *Node {
-	return b.Convolve(n.Op, in[0], in[1], *n.Window)
+	return b.Convolve(n.Op, in[0], in[1], n.Window())
 }
 
 func convValue(n *Node, in [][]float64, out []float64) error {
@@ -58,7 +58,7 @@ func convValue(n *Node, in [][]float64, out []float64) error {
 		image := offset(shapes[0], []int{stack, sample, channel, 0, 0})
 		window := offset(shapes[1], []int{stack, filter, channel, 0, 0})
 		results := offset(shapes[2], []int{stack, sample, filter, 0, 0})
-		n.Window.Taps(func(result, tap, pixel int) {
+		n.Window().Taps(func(result, tap, pixel int) {
 			at := [3]int{image + pixel, window + tap, results + result}
 			out[at[wanted]] += tensors[first][at[first]] * tensors[second][at[second]]
 		})
@@ -70,7 +70,7 @@ func convAdjoint(a applied, i int, bar *Node) *Node {
 	tensors, wanted := ConvOrder(a.n.Op, a.in, bar), ConvOrder(a.n.Op, []int{0, 1}, -1)
 	at := slices.Index(wanted[:], i)
 	others := slices.Delete(tensors[:], at, at+1)
-	return a.Convolve(convOps[at], others[0], others[1], *a.n.Window)
+	return a.Convolve(convOps[at], others[0], others[1], a.n.Window())
 }
 
 // convSupport counts the terms in use that each element of an operand enters.
@@ -87,7 +87,7 @@ func convBatch(m mapper, n *Node, in []*Node, batched []bool) *Node {
 	in = slices.Clone(in)
 	for i, x := range n.In {
 		if batched[i] {
-			in[i] = m.Reshape(in[i], x.Shape.With(1, m.length*x.Shape[1]))
+			in[i] = m.Reshape(in[i], x.Shape.With(1, m.length.Times(x.Shape[1])))
 		}
 	}
 	return m.Reshape(m.Like(n, in...), m.batchOf(n.Shape))

@@ -14,7 +14,7 @@ func WithoutEachRule(op Op, test func(rule string)) {
 			switch {
 			case value.Kind() == reflect.Struct:
 				visit(value)
-			case value.Kind() == reflect.Func && !value.IsNil() && field.Name != "detail":
+			case value.Kind() == reflect.Func && !value.IsNil():
 				whole := table[op]
 				reflect.NewAt(field.Type, unsafe.Pointer(value.UnsafeAddr())).Elem().SetZero()
 				test(field.Name)

@@ -23,7 +23,7 @@ func (f *Func) write(text *strings.Builder, indent string) {
 	count := 0
 	for _, n := range f.nodes {
 		if n.Op == Fill {
-			names[n.ID] = fmt.Sprint(n.Value)
+			names[n.ID] = fmt.Sprint(n.Value())
 			continue
 		}
 		names[n.ID] = fmt.Sprintf("%%%d", count)
@@ -31,7 +31,7 @@ func (f *Func) write(text *strings.Builder, indent string) {
 		fmt.Fprintf(text, "%s  %s = %s", indent, names[n.ID], strings.Join(append([]string{n.Describe()}, names.Of(n.In)...), " "))
 		if n.Op == Loop {
 			text.WriteString("\n")
-			n.Scan.Body.write(text, indent+"    ")
+			n.Scan().Body.write(text, indent+"    ")
 			continue
 		}
 		fmt.Fprintf(text, " : %v\n", n.Shape)
@@ -41,8 +41,8 @@ func (f *Func) write(text *strings.Builder, indent string) {
 
 // Describe returns the op of n with its attributes.
 func (n *Node) Describe() string {
-	if detail := table[n.Op].detail; detail != nil {
-		return n.Op.String() + detail(n)
+	if n.Attributes != nil {
+		return n.Op.String() + n.Attributes.detail()
 	}
 	return n.Op.String()
 }

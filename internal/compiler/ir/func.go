@@ -19,26 +19,30 @@ func (b *Builder) Func(inputs, outputs []*Node) (*Func, error) {
 	if b.err != nil {
 		return nil, b.err
 	}
-	f := &Func{dtype: b.dtype, inputs: slices.Clone(inputs), outputs: slices.Clone(outputs)}
+	nodes := b.needed(inputs, outputs)
+	if at := slices.IndexFunc(nodes, func(n *Node) bool { return n.Op == Input }); at >= 0 {
+		return nil, fmt.Errorf("the outputs depend on %s, which is not among the inputs", nodes[at].Label)
+	}
+	return &Func{dtype: b.dtype, inputs: slices.Clone(inputs), outputs: slices.Clone(outputs), nodes: nodes}, nil
+}
+
+// needed returns the nodes that the outputs follow from, back to the given ones and without them, operands first.
+func (b *Builder) needed(given, outputs []*Node) (nodes []*Node) {
+	if b.err != nil {
+		return nil
+	}
 	seen := make([]bool, b.count+1)
-	for _, in := range inputs {
+	for _, in := range given {
 		seen[in.ID] = true
 	}
 	for stack := slices.Clone(outputs); len(stack) > 0; {
 		n := stack[len(stack)-1]
-		stack = stack[:len(stack)-1]
-		if seen[n.ID] {
-			continue
+		if stack = stack[:len(stack)-1]; !seen[n.ID] {
+			seen[n.ID], nodes, stack = true, append(nodes, n), append(stack, n.In...)
 		}
-		if n.Op == Input {
-			return nil, fmt.Errorf("the outputs depend on %s, which is not among the inputs", n.Label)
-		}
-		seen[n.ID] = true
-		f.nodes = append(f.nodes, n)
-		stack = append(stack, n.In...)
 	}
-	slices.SortFunc(f.nodes, func(x, y *Node) int { return cmp.Compare(x.ID, y.ID) })
-	return f, nil
+	slices.SortFunc(nodes, func(x, y *Node) int { return cmp.Compare(x.ID, y.ID) })
+	return nodes
 }
 
 // DType returns the element type.
@@ -174,6 +178,15 @@ func (f *Func) Prune(outputs ...int) (*Func, error) {
 		kept[i] = all[index]
 	}
 	return b.Func(inputs, kept)
+}
+
+// Marks returns count flags, set at the listed indices.
+func Marks(count int, indices ...int) []bool {
+	marked := make([]bool, count)
+	for _, i := range indices {
+		marked[i] = true
+	}
+	return marked
 }
 
 // Pick returns the items that are marked.

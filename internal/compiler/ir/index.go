@@ -50,7 +50,7 @@ func (b *Builder) indexed(op Op, x, indices *Node, length, rows Dim) *Node {
 	if batch := indices.Shape[0]; batch != 1 && batch != x.Shape[0] {
 		return b.Fail(fmt.Errorf("indices of shape %v do not fit shape %v", indices.Shape, x.Shape))
 	}
-	if length < 0 || float64(length) > MaxInteger(b.dtype) {
+	if length.Fixed() && float64(length) > MaxInteger(b.dtype) {
 		return b.Fail(fmt.Errorf("an axis of length %v cannot be indexed in %v, where the limit is %.0f", length, b.dtype, MaxInteger(b.dtype)))
 	}
 	return b.add(Node{Op: op, In: []*Node{x, indices}, Shape: x.Shape.With(1, rows)})
@@ -103,7 +103,7 @@ func indexedBatch(m mapper, n *Node, in []*Node, batched []bool) *Node {
 	shape, indices := m.batchOf(n.Shape), in[1]
 	if n.Op == Gather && !batched[0] {
 		lists := m.MoveAxis(indices, 0, 1) // each matrix gets the indices of the whole batch
-		rows := m.Gather(in[0], m.Reshape(lists, Shape{n.In[1].Shape[0], m.length * n.Shape[1]}))
+		rows := m.Gather(in[0], m.Reshape(lists, Shape{n.In[1].Shape[0], m.length.Times(n.Shape[1])}))
 		return m.MoveAxis(m.Reshape(rows, Shape{n.Shape[0], m.length, n.Shape[1], n.Shape[2]}), 1, 0)
 	}
 	if batched[1] || indices.Shape[0] != 1 {

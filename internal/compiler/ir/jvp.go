@@ -17,10 +17,10 @@ func (b *Builder) JVP(f *Func, args, tangents []*Node) (outputs, slopes []*Node)
 		in, dIn := values.Of(n.In), dots.Of(n.In)
 		switch r := &table[n.Op]; {
 		case r.family == looping:
-			results, dResults := r.loop.forward(b, n.Scan, in, dIn)
+			results, dResults := r.loop.forward(b, n.Scan(), in, dIn)
 			loops[n] = loopResults{results, dResults}
 		case n.Op == Result:
-			values[n.ID], dots[n.ID] = loops[n.In[0]].values[n.Index], loops[n.In[0]].dots[n.Index]
+			values[n.ID], dots[n.ID] = loops[n.In[0]].values[n.Index()], loops[n.In[0]].dots[n.Index()]
 		default:
 			values[n.ID] = b.Like(n, in...)
 			if slices.Contains(present(dIn), true) && b.err == nil {

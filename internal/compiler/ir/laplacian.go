@@ -18,23 +18,24 @@ const maxDirections = 1 << 24
 func (b *Builder) Laplacian(f *Func, args []*Node, input int) (outputs, laplacians []*Node) {
 	shape := f.inputs[input].Shape
 	size := shape.Size()
-	if size < 0 || size > maxDirections {
+	if !size.Fixed() || size > maxDirections {
 		b.Fail(fmt.Errorf("a Laplacian over shape %v is too large or has no fixed size; take it before Batch", shape))
 	}
 	if !b.accepts(f, args) {
 		return b.placeholders(len(f.outputs)), b.placeholders(len(f.outputs))
 	}
-	counting := make([]float64, size)
-	for i := range counting {
-		counting[i] = float64(i)
-	}
-	c := collapser{b, size, b.Apply(Equal, b.Const(counting, Shape{size, 1}), b.Const(counting, Shape{1, size}))}
+	c := collapser{b, size, b.Identity(size)}
 	jets := constantJets(args)
 	jets[input].slopes = b.Reshape(c.identity, shape.Prepend(size))
 	for _, out := range c.call(f, jets) {
 		outputs, laplacians = append(outputs, out.value), append(laplacians, out.laplacian)
 	}
 	return b.checked(outputs), b.checked(laplacians)
+}
+
+// Identity returns the identity matrix.
+func (b *Builder) Identity(size Dim) *Node {
+	return b.Apply(Equal, b.Reshape(b.Iota(size), Shape{size, 1}), b.Reshape(b.Iota(size), Shape{1, size}))
 }
 
 // jet is a value with its derivatives. A constant has no slopes.
@@ -67,9 +68,9 @@ func (c collapser) call(f *Func, args []jet) []jet {
 	c.Walk(f.nodes, func(n *Node) {
 		switch n.Op {
 		case Loop:
-			loops[n] = c.scan(n.Scan, jets.Of(n.In))
+			loops[n] = c.scan(n.Scan(), jets.Of(n.In))
 		case Result:
-			jets[n.ID] = loops[n.In[0]][n.Index]
+			jets[n.ID] = loops[n.In[0]][n.Index()]
 		default:
 			jets[n.ID] = c.apply(n, jets.Of(n.In))
 		}
@@ -217,7 +218,7 @@ func (c collapser) withoutIdentity(slopes *Node) *Node {
 		return slopes
 	}
 	factor := product.In[1]
-	if product.TransB {
+	if product.Transposes().B {
 		factor = c.Transpose(factor, 1, 0)
 	}
 	return c.Reshape(factor, slopes.Shape)

@@ -10,10 +10,21 @@ import (
 // carries, then values that the loop stacks along a new leading axis.
 type Scan struct {
 	Body      *Func
-	Count     int
+	Count     Dim
 	Carries   int
 	Sequences int
 	Reverse   bool // visit the steps from last to first
+}
+
+func (s Scan) detail() string {
+	return fmt.Sprintf("[%v steps, %d carries, %d sequences, reverse %t]", s.Count, s.Carries, s.Sequences, s.Reverse)
+}
+
+func (s Scan) held() *Func { return s.Body }
+
+func (s Scan) holding(f *Func) Attributes {
+	s.Body = f
+	return s
 }
 
 // sections cuts a list that is parallel to the body's inputs into its parts.
@@ -27,7 +38,7 @@ func (s *Scan) IsSequence(i int) bool { return i >= s.Carries && i < s.Carries+s
 // OperandShape returns the shape of the loop's operand i.
 func (s *Scan) OperandShape(i int) Shape {
 	if s.IsSequence(i) {
-		return s.Body.inputs[i].Shape.Prepend(Dim(s.Count))
+		return s.Body.inputs[i].Shape.Prepend(s.Count)
 	}
 	return s.Body.inputs[i].Shape
 }
@@ -35,7 +46,7 @@ func (s *Scan) OperandShape(i int) Shape {
 // ResultShape returns the shape of the loop's result i.
 func (s *Scan) ResultShape(i int) Shape {
 	if i >= s.Carries {
-		return s.Body.outputs[i].Shape.Prepend(Dim(s.Count))
+		return s.Body.outputs[i].Shape.Prepend(s.Count)
 	}
 	return s.Body.outputs[i].Shape
 }
@@ -43,8 +54,8 @@ func (s *Scan) ResultShape(i int) Shape {
 // Validate checks that the body can run as described.
 func (s *Scan) Validate() error {
 	in, out := s.Body.inputs, s.Body.outputs
-	if s.Count < 1 {
-		return fmt.Errorf("a loop needs at least one step, not %d", s.Count)
+	if s.Count == 0 || s.Count.Negative() {
+		return fmt.Errorf("a loop needs at least one step, not %v", s.Count)
 	}
 	if s.Carries < 0 || s.Sequences < 0 || s.Carries+s.Sequences > len(in) || s.Carries > len(out) {
 		return fmt.Errorf("a loop body with %d inputs and %d outputs cannot have %d carries and %d sequences",
@@ -63,7 +74,7 @@ func (b *Builder) Loop(s *Scan, operands ...*Node) []*Node {
 	loop := b.loop(s, operands)
 	results := make([]*Node, len(s.Body.outputs))
 	for i := range results {
-		results[i] = b.add(Node{Op: Result, In: []*Node{loop}, Index: i, Shape: s.ResultShape(i)})
+		results[i] = b.add(Node{Op: Result, In: []*Node{loop}, Attributes: position(i), Shape: s.ResultShape(i)})
 	}
 	return results
 }
@@ -72,12 +83,15 @@ func (b *Builder) loop(s *Scan, operands []*Node) *Node {
 	if err := s.Validate(); err != nil {
 		return b.Fail(err)
 	}
+	if len(operands) != len(s.Body.inputs) {
+		return b.Fail(fmt.Errorf("the loop takes %d inputs, not %d", len(s.Body.inputs), len(operands)))
+	}
 	for i, operand := range operands {
 		if want := s.OperandShape(i); !operand.Shape.Equal(want) {
 			return b.Fail(fmt.Errorf("loop input %s has shape %v, but was given %v", s.Body.inputs[i].Label, want, operand.Shape))
 		}
 	}
-	return b.add(Node{Op: Loop, In: slices.Clone(operands), Scan: s})
+	return b.add(Node{Op: Loop, In: slices.Clone(operands), Attributes: *s})
 }
 
 // runBody finishes the body that inner holds, and runs it as a loop of b.

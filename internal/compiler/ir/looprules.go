@@ -1,9 +1,6 @@
 package ir
 
-import (
-	"fmt"
-	"slices"
-)
+import "slices"
 
 // loopRules are the rules of an op with several results, which Result nodes read.
 type loopRules struct {
@@ -14,30 +11,24 @@ type loopRules struct {
 	batch   func(m mapper, s *Scan, operands []*Node, batched []bool) ([]*Node, []bool)
 }
 
-func loopShape(b *Builder, n *Node, in []*Node) *Node { return b.loop(n.Scan, in) }
-
-func loopDetail(n *Node) string {
-	s := n.Scan
-	return fmt.Sprintf("[%d steps, %d carries, %d sequences, reverse %t]", s.Count, s.Carries, s.Sequences, s.Reverse)
-}
+func loopShape(b *Builder, n *Node, in []*Node) *Node { return b.loop(n.Scan(), in) }
 
 func resultShape(b *Builder, n *Node, in []*Node) *Node {
-	return b.add(Node{Op: Result, In: in, Index: n.Index, Shape: n.Shape})
+	return b.add(Node{Op: Result, In: in, Attributes: n.Attributes, Shape: n.Shape})
 }
-
-func resultDetail(n *Node) string { return fmt.Sprintf("[%d]", n.Index) }
 
 func loopValue(s *Scan, operands [][]float64, run Evaluator) ([][]float64, error) {
 	args, results := slices.Clone(operands), make([][]float64, len(s.Body.outputs))
 	for i := s.Carries; i < len(results); i++ {
 		results[i] = make([]float64, s.ResultShape(i).Size())
 	}
-	for t := range s.Count {
+	count := int(s.Count)
+	for t := range count {
 		if s.Reverse {
-			t = s.Count - 1 - t
+			t = count - 1 - t
 		}
 		for i := s.Carries; s.IsSequence(i); i++ {
-			size := len(operands[i]) / s.Count
+			size := len(operands[i]) / count
 			args[i] = operands[i][t*size:][:size]
 		}
 		out, err := run(s.Body, args)
@@ -102,7 +93,10 @@ func (b *Builder) vjpLoop(s *Scan, operands []*Node, wrt []bool, history, bars [
 	in := inner.InputsLike(s.Body.inputs, "")
 	carries, steps, fixed := sections(s, in)
 	carryBars := inner.InputsLike(Pick(carries, activeCarries), "bar ")
-	sums := inner.InputsLike(Pick(fixed, activeFixed), "sum ")
+	var sums []*Node
+	if s.Count != 1 {
+		sums = inner.InputsLike(Pick(fixed, activeFixed), "sum ")
+	}
 	stepBars := inner.InputsLike(Pick(s.Body.outputs[n:], stackBars), "bar ")
 	_, pullback := inner.VJP(s.Body, in, active)
 	inBars := pullback(slices.Concat(Spread(carryBars, activeCarries), Spread(stepBars, stackBars))...)
@@ -119,7 +113,11 @@ func (b *Builder) vjpLoop(s *Scan, operands []*Node, wrt []bool, history, bars [
 		slices.Concat(Pick(nextBars, activeCarries), nextSums, Pick(sequenceBars, activeSequences)),
 		slices.Concat(Pick(b.Materialize(bars[:n], starts), activeCarries), b.Materialize(make([]*Node, len(sums)), sums),
 			history, sequences, Pick(bars[n:], stackBars), constants))
-	return Spread(slices.Concat(all[:len(carryBars)], all[reversed.Carries:], all[len(carryBars):reversed.Carries]), active)
+	totals := all[len(carryBars):][:len(nextSums)]
+	for i, input := range Pick(fixed, activeFixed) { // a single step's are stacked
+		totals[i] = b.Reshape(totals[i], input.Shape)
+	}
+	return Spread(slices.Concat(all[:len(carryBars)], all[len(carryBars)+len(totals):], totals), active)
 }
 
 // loop runs the batched body, with the step axis outside the batch axis.

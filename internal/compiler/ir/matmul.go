@@ -8,10 +8,10 @@ import (
 // MatMul multiplies two matrices, or two equal stacks of them along a leading
 // axis. Each flag transposes its operand first.
 func (b *Builder) MatMul(x, y *Node, transX, transY bool) *Node {
-	if x.Op == Transpose && swapsLastAxes(x.Perm) {
+	if x.Op == Transpose && swapsLastAxes(x.Perm()) {
 		x, transX = x.In[0], !transX
 	}
-	if y.Op == Transpose && swapsLastAxes(y.Perm) {
+	if y.Op == Transpose && swapsLastAxes(y.Perm()) {
 		y, transY = y.In[0], !transY
 	}
 	return b.MatMulSum(transX, transY, x, y)
@@ -34,7 +34,7 @@ func (b *Builder) MatMulSum(transX, transY bool, pairs ...*Node) *Node {
 		}
 		shape = x.With(rank-2, m).With(rank-1, n)
 	}
-	return b.add(Node{Op: MatMul, In: slices.Clone(pairs), TransA: transX, TransB: transY, Shape: shape})
+	return b.add(Node{Op: MatMul, In: slices.Clone(pairs), Attributes: Transposes{transX, transY}, Shape: shape})
 }
 
 // Matrix returns the lengths of the last two axes, exchanged if transposed.

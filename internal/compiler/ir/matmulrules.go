@@ -1,20 +1,18 @@
 package ir
 
-import "fmt"
-
 func matMulShape(b *Builder, n *Node, in []*Node) *Node {
-	return b.MatMulSum(n.TransA, n.TransB, in...)
+	return b.MatMulSum(n.Transposes().A, n.Transposes().B, in...)
 }
 
 func matMulValue(n *Node, in [][]float64, out []float64) error {
-	rows, inner := n.In[0].Shape.Matrix(n.TransA)
+	rows, inner := n.In[0].Shape.Matrix(n.Transposes().A)
 	_, cols := n.Shape.Matrix(false)
 	x, y, m, k, c := in[0], in[1], int(rows), int(inner), int(cols)
 	xRow, xStep, yStep, yCol := k, 1, c, 1
-	if n.TransA {
+	if n.Transposes().A {
 		xRow, xStep = 1, m
 	}
-	if n.TransB {
+	if n.Transposes().B {
 		yStep, yCol = 1, k
 	}
 	for at := range out {
@@ -28,14 +26,14 @@ func matMulValue(n *Node, in [][]float64, out []float64) error {
 
 func matMulAdjoint(a applied, i int, bar *Node) *Node {
 	switch n := a.n; {
-	case i == 0 && n.TransA:
-		return a.MatMul(a.in[1], bar, n.TransB, true)
+	case i == 0 && n.Transposes().A:
+		return a.MatMul(a.in[1], bar, n.Transposes().B, true)
 	case i == 0:
-		return a.MatMul(bar, a.in[1], false, !n.TransB)
-	case n.TransB:
-		return a.MatMul(bar, a.in[0], true, n.TransA)
+		return a.MatMul(bar, a.in[1], false, !n.Transposes().B)
+	case n.Transposes().B:
+		return a.MatMul(bar, a.in[0], true, n.Transposes().A)
 	}
-	return a.MatMul(a.in[0], bar, !a.n.TransA, false)
+	return a.MatMul(a.in[0], bar, !a.n.Transposes().A, false)
 }
 
 // matMulSupport has a row of the left factor in use if any of that row of the
@@ -43,7 +41,7 @@ func matMulAdjoint(a applied, i int, bar *Node) *Node {
 func matMulSupport(a applied, i int, used *Node) *Node {
 	rank := len(a.n.Shape)
 	lines := a.ReduceAxes(Sum, used, rank-1-i)
-	if i == 0 && a.n.TransA || i == 1 && a.n.TransB {
+	if i == 0 && a.n.Transposes().A || i == 1 && a.n.Transposes().B {
 		lines = a.Transpose(lines, swapped(rank, rank-2)...)
 	}
 	return a.Broadcast(lines, a.in[i].Shape)
@@ -67,12 +65,12 @@ func matMulRows(m mapper, n *Node, in []*Node, batched []bool) *Node {
 	}
 	switch {
 	case len(n.Shape) == 2 && !batched[1]:
-		return shared(in[0], in[1], n.TransA, n.TransB)
+		return shared(in[0], in[1], n.Transposes().A, n.Transposes().B)
 	case len(n.Shape) == 2 && !batched[0]:
-		return m.Transpose(shared(in[1], in[0], !n.TransB, !n.TransA), 0, 2, 1)
+		return m.Transpose(shared(in[1], in[0], !n.Transposes().B, !n.Transposes().A), 0, 2, 1)
 	}
 	in = m.widen(in, batched)
-	return m.StackedMatMul(in[0], in[1], n.TransA, n.TransB)
+	return m.StackedMatMul(in[0], in[1], n.Transposes().A, n.Transposes().B)
 }
 
 func matMulColumns(m mapper, n *Node, in []*Node, batched []bool) *Node {
@@ -88,21 +86,16 @@ func matMulColumns(m mapper, n *Node, in []*Node, batched []bool) *Node {
 		batch = flipped(batch, transBatch)
 		s := batch.Shape
 		rows, _ := factor.Shape.Matrix(transFactor)
-		return m.Reshape(m.MatMul(factor, m.Reshape(batch, Shape{s[0], s[1] * s[2]}), transFactor, false), s.With(0, rows))
+		return m.Reshape(m.MatMul(factor, m.Reshape(batch, Shape{s[0], s[1].Times(s[2])}), transFactor, false), s.With(0, rows))
 	}
 	switch {
 	case !batched[0]:
-		return shared(in[0], in[1], n.TransA, n.TransB)
+		return shared(in[0], in[1], n.Transposes().A, n.Transposes().B)
 	case !batched[1]:
-		return flipped(shared(in[1], in[0], !n.TransB, !n.TransA), true)
+		return flipped(shared(in[1], in[0], !n.Transposes().B, !n.Transposes().A), true)
 	}
-	x, y := flipped(in[0], !n.TransA), flipped(in[1], n.TransB) // the inner axis leads both
+	x, y := flipped(in[0], !n.Transposes().A), flipped(in[1], n.Transposes().B) // the inner axis leads both
 	k, rows, cols := x.Shape[0], n.Shape[0], n.Shape[1]
 	terms := m.Mul(m.Reshape(x, Shape{k, rows, 1, m.length}), m.Reshape(y, Shape{k, 1, cols, m.length}))
 	return m.Reshape(m.ReduceAxes(Sum, terms, 0), m.batchOf(n.Shape))
-}
-
-func matMulDetail(n *Node) string {
-	form := map[bool]string{false: "N", true: "T"}
-	return fmt.Sprintf("[%s%s]", form[n.TransA], form[n.TransB])
 }

@@ -61,6 +61,10 @@ const (
 	ConvFilter // the adjoint of Conv in the filters
 	ArgMax     // the place of each window's largest pixel
 	Random     // uniform values, from keys
+	Stop       // its operand, with no derivative
+	Custom     // its first operand, with the derivative that a Rule gives
+	Iota       // 0, 1, 2, ...
+	Mode       // 1 in training and 0 in evaluation
 
 	OpCount
 )

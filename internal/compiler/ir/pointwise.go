@@ -10,7 +10,7 @@ import (
 func (b *Builder) Apply(op Op, in ...*Node) *Node { return b.pointwise(Node{Op: op}, in) }
 
 func pointwiseShape(b *Builder, n *Node, in []*Node) *Node {
-	return b.pointwise(Node{Op: n.Op, Guards: n.Guards}, in)
+	return b.pointwise(Node{Op: n.Op, Attributes: n.Attributes}, in)
 }
 
 // pointwise completes n, which has its op and attributes.
@@ -24,7 +24,7 @@ func (b *Builder) pointwise(n Node, in []*Node) *Node {
 	}
 	shape := in[0].Shape
 	for _, x := range in[1:] {
-		wider, ok := union(shape, x.Shape)
+		wider, ok := Union(shape, x.Shape)
 		if !ok {
 			return b.Fail(fmt.Errorf("%v of shapes %v and %v, which do not broadcast", op, shape, x.Shape))
 		}
@@ -35,12 +35,12 @@ func (b *Builder) pointwise(n Node, in []*Node) *Node {
 	for i, x := range in {
 		switch x.Op {
 		case Fill:
-			x = b.Scalar(x.Value)
+			x = b.Scalar(x.Value())
 		case Broadcast:
 			x = x.In[0]
 		}
 		operands[i] = x
-		inner, _ = union(inner, x.Shape)
+		inner, _ = Union(inner, x.Shape)
 	}
 	for i, x := range operands {
 		operands[i] = b.Broadcast(x, inner)
@@ -88,7 +88,7 @@ func (b *Builder) simplify(op Op, in []*Node) *Node {
 	var values [3]float64
 	constant := true
 	for i, x := range in {
-		values[i], constant = x.Value, constant && x.Op == Fill
+		values[i], constant = x.Value(), constant && x.Op == Fill
 	}
 	if constant {
 		return b.Scalar(op.Eval(values[0], values[1], values[2]))
@@ -98,7 +98,7 @@ func (b *Builder) simplify(op Op, in []*Node) *Node {
 	case op == Mul:
 		return b.simplifyProduct(x, y)
 	case op == Pow && y.Op == Fill:
-		return b.simplifyPower(x, y.Value)
+		return b.simplifyPower(x, y.Value())
 	case op == Neg && x.Op == Neg:
 		return x.In[0]
 	case op == Add && x.IsFill(0):
@@ -111,7 +111,7 @@ func (b *Builder) simplify(op Op, in []*Node) *Node {
 		return b.Sub(y, x.In[0])
 	case op == Sub && y.Op == Neg:
 		return b.Add(x, y.In[0])
-	case op == Select && x.Op == Fill && x.Value != 0:
+	case op == Select && x.Op == Fill && x.Value() != 0:
 		return in[1]
 	case op == Select && x.Op == Fill:
 		return y
@@ -128,7 +128,7 @@ func (b *Builder) simplifyProduct(x, y *Node) *Node {
 		case x.IsFill(-1):
 			return b.Neg(y)
 		case x.Op == Fill && y.Op == Neg:
-			return b.Scale(-x.Value, y.In[0])
+			return b.Scale(-x.Value(), y.In[0])
 		case x.Op == Neg && y.Op != Fill: // a sum further out absorbs the sign
 			return b.Neg(b.Mul(x.In[0], y))
 		}
@@ -168,7 +168,7 @@ func (b *Builder) smoothSquare(x, y *Node) *Node {
 func nonNegative(n *Node, depth int) bool {
 	switch {
 	case n.Op == Fill:
-		return n.Value >= 0
+		return n.Value() >= 0
 	case n.Op == Abs, n.Op == Mul && n.In[0] == n.In[1], n.Op == MatMul && isGram(n):
 		return true
 	case depth == 0:

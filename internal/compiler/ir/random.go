@@ -51,15 +51,15 @@ func Uniform(seed uint64, counter int) float64 {
 
 // Random returns uniform values between 0 and 1. Different streams are independent.
 func (b *Builder) Random(stream int, shape Shape) *Node {
-	return b.Reshape(b.random(b.Fill(float64(stream), Shape{1, 1}), shape.Size(), false), shape)
+	return b.Reshape(b.random(b.Fill(float64(stream), Shape{1, 1}), shape.Size(), nil), shape)
 }
 
 // random returns a row of draws for each row of keys.
-func (b *Builder) random(keys *Node, draws Dim, keyed bool) *Node {
+func (b *Builder) random(keys *Node, draws Dim, final Attributes) *Node {
 	if len(keys.Shape) != 2 {
 		return b.Fail(fmt.Errorf("keys of shape %v are no matrix", keys.Shape))
 	}
-	return b.add(Node{Op: Random, In: []*Node{keys}, Keyed: keyed, Shape: keys.Shape.With(1, draws)})
+	return b.add(Node{Op: Random, In: []*Node{keys}, Attributes: final, Shape: keys.Shape.With(1, draws)})
 }
 
 // Subkeys returns count different keys, as rows.
@@ -68,7 +68,9 @@ func (b *Builder) Subkeys(count Dim) *Node {
 	return b.Apply(Floor, b.Scale(1<<RandomBits, b.Random(stream, Shape{count, SubkeyWords})))
 }
 
-func randomShape(b *Builder, n *Node, in []*Node) *Node { return b.random(in[0], n.Shape[1], n.Keyed) }
+func randomShape(b *Builder, n *Node, in []*Node) *Node {
+	return b.random(in[0], n.Shape[1], n.Attributes)
+}
 
 func randomValue(n *Node, in [][]float64, out []float64) error {
 	words, draws := int(n.In[0].Shape[1]), int(n.Shape[1])
@@ -81,7 +83,9 @@ func randomValue(n *Node, in [][]float64, out []float64) error {
 // Draws reports whether f has random nodes whose keys are not final.
 func (f *Func) Draws() bool { return slices.ContainsFunc(f.nodes, draws) }
 
-func draws(n *Node) bool { return n.Op == Random && !n.Keyed || n.Op == Loop && n.Scan.Body.Draws() }
+func draws(n *Node) bool {
+	return n.Op == Random && n.Attributes != keyed{} || n.Op == Loop && n.Scan().Body.Draws()
+}
 
 // Subkeyed returns f with a further input of whole numbers, which extend every key
 // that is not final.
@@ -90,25 +94,48 @@ func (f *Func) Subkeyed(shape Shape) (*Func, error) { return f.extendKeys(shape,
 // Keyed is Subkeyed, and makes those keys final.
 func (f *Func) Keyed(shape Shape) (*Func, error) { return f.extendKeys(shape, true) }
 
+// SubkeyedAt returns f with an input at the given place, for a row of [Builder.Subkeys].
+func (f *Func) SubkeyedAt(place int) (*Func, error) {
+	f, err := f.Subkeyed(Shape{SubkeyWords})
+	if err != nil {
+		return nil, err
+	}
+	moved, last := *f, len(f.inputs)-1
+	moved.inputs = slices.Concat(f.inputs[:place], f.inputs[last:], f.inputs[place:last])
+	return &moved, nil
+}
+
+// WithSubkey returns f with draws of its own for each number.
+func (f *Func) WithSubkey(number int) (*Func, error) {
+	keyed, err := f.Subkeyed(nil)
+	if err != nil {
+		return nil, err
+	}
+	b := NewBuilder(f.dtype)
+	inputs := b.InputsLike(f.inputs, "")
+	return b.Func(inputs, b.Call(keyed, append(inputs, b.Scalar(float64(number)))...))
+}
+
 func (f *Func) extendKeys(shape Shape, final bool) (*Func, error) {
 	b := NewBuilder(f.dtype)
-	inputs, key := b.InputsLike(f.inputs, ""), b.Input("key", shape)
-	key.Integer = true
+	inputs, key := b.InputsLike(f.inputs, ""), b.InputFrom(Source{Kind: Integer}, "key", shape)
 	values := Bind(f, inputs)
 	b.Walk(f.nodes, func(n *Node) {
 		extended, in := *n, values.Of(n.In)
 		switch {
 		case draws(n) && n.Op == Random:
 			words := b.Broadcast(b.Reshape(key, Shape{shape.Size()}), n.Shape.With(1, shape.Size()))
-			in[0], extended.Keyed = b.Concat(1, in[0], words), final
+			if in[0] = b.Concat(1, in[0], words); final {
+				extended.Attributes = keyed{}
+			}
 		case draws(n):
-			scan := *n.Scan
+			scan := *n.Scan()
 			var err error
 			if scan.Body, err = scan.Body.extendKeys(shape, final); err != nil {
 				b.Fail(err)
 				return
 			}
-			in, extended.Scan = append(in, key), &scan
+			in, extended.Attributes = append(in, key), scan
 		}
 		values[n.ID] = b.Like(&extended, in...)
 	})

@@ -8,16 +8,15 @@ import (
 
 // Reduce applies Sum or ReduceMax over the axes that have length 1 in shape.
 func (b *Builder) Reduce(op Op, x *Node, shape Shape) *Node {
-	return b.reduce(Node{Op: op, Shape: shape}, x)
-}
-
-// reduce completes n, which has its op, attributes and shape.
-func (b *Builder) reduce(n Node, x *Node) *Node {
-	if wider, ok := union(n.Shape, x.Shape); !ok || len(n.Shape) != len(x.Shape) || !wider.Equal(x.Shape) {
+	n := Node{Op: op, Shape: shape}
+	if wider, ok := Union(n.Shape, x.Shape); !ok || len(n.Shape) != len(x.Shape) || !wider.Equal(x.Shape) {
 		return b.Fail(fmt.Errorf("cannot reduce %v to %v", x.Shape, n.Shape))
 	}
 	if n.Shape.Equal(x.Shape) {
 		return x
+	}
+	if op == Sum && x.IsFill(1) && !x.Shape.Varies() { // a count, whose length has been fixed
+		return b.Fill(float64(x.Shape.Size()/shape.Size()), shape)
 	}
 	n.In = []*Node{x}
 	return b.add(n)
@@ -43,8 +42,16 @@ func (b *Builder) Total(x *Node) *Node {
 // Count returns a length as a value of rank 0.
 func (b *Builder) Count(length Dim) *Node {
 	switch {
-	case length.nested():
-		return b.Mul(b.Total(b.Fill(1, Shape{Inner})), b.Count(length/Inner))
+	case length.symbolic():
+		sum := b.Scalar(0)
+		for _, t := range length.terms() {
+			value := b.Scalar(float64(t.factor))
+			for _, name := range t.axes {
+				value = b.Mul(value, b.Total(b.Fill(1, Shape{Axis(name)})))
+			}
+			sum = b.Add(sum, value)
+		}
+		return sum
 	case length < 0:
 		return b.Total(b.Fill(float64(-length), Shape{Rows}))
 	}
@@ -57,7 +64,8 @@ func (b *Builder) Mean(x *Node) *Node { return b.Div(b.Total(x), b.Count(x.Shape
 // MeanAxes returns the mean over the listed axes, which keep a length of 1.
 func (b *Builder) MeanAxes(x *Node, axes ...int) *Node {
 	sum := b.ReduceAxes(Sum, x, axes...)
-	return b.Div(sum, b.Count(x.Shape.Size()/sum.Shape.Size()))
+	count, _ := x.Shape.Size().Over(sum.Shape.Size())
+	return b.Div(sum, b.Count(count))
 }
 
 // Normalize gives x a mean of 0 and a variance of 1 over the listed axes, with
@@ -69,7 +77,7 @@ func (b *Builder) Normalize(x *Node, epsilon float64, axes ...int) *Node {
 }
 
 func reduceShape(b *Builder, n *Node, in []*Node) *Node {
-	return b.reduce(Node{Op: n.Op, Steady: n.Steady, Shape: n.Shape}, in[0])
+	return b.Reduce(n.Op, in[0], n.Shape)
 }
 
 func sumValue(n *Node, in [][]float64, out []float64) error {
@@ -120,7 +128,7 @@ func (b *Builder) steadyMax(x *Node, axis int) *Node {
 	if axis < 0 || axis >= len(x.Shape) {
 		return b.Fail(fmt.Errorf("shape %v has no axis %d", x.Shape, axis))
 	}
-	return b.reduce(Node{Op: ReduceMax, Steady: true, Shape: x.Shape.With(axis, 1)}, x)
+	return b.Stop(b.ReduceAxes(ReduceMax, x, axis))
 }
 
 // FiniteMax is such a shift that is 0 in place of an infinity, as Inf - Inf is NaN.

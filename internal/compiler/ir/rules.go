@@ -6,7 +6,6 @@ import "slices"
 type rules struct {
 	name   string
 	family family
-	detail func(n *Node) string // the attributes, for listings, if it has any
 
 	shape   shapeRule
 	value   valueRule
@@ -56,6 +55,7 @@ const (
 	bilinear                    // is linear in each of two operands
 	reduction                   // is locally a weighted sum along some axes
 	pointwise                   // has a diagonal Jacobian
+	ruled                       // carries its own derivative
 )
 
 // missing names a rule that r needs and lacks, or is empty.
@@ -76,11 +76,6 @@ func (r *rules) missing() string {
 		}
 	}
 	return ""
-}
-
-func (r rules) with(detail func(*Node) string) rules {
-	r.detail = detail
-	return r
 }
 
 func flatOp(name string, shape shapeRule, value valueRule, batch batchRule) rules {
@@ -121,15 +116,9 @@ func bilinearOp(name string, shape shapeRule, value valueRule, adjoint, support 
 // reductionOp describes an op y that moves as the sum of shares(x, y) times its operand x.
 func reductionOp(name string, shape shapeRule, value valueRule, shares func(b *Builder, x, y *Node) *Node, batch batchRule) rules {
 	weigh := func(a applied, _ int, t *Node) *Node {
-		if a.n.Steady {
-			return nil
-		}
 		return a.Mul(t, shares(a.Builder, a.in[0], a.y))
 	}
 	forward := func(a applied, dots []*Node) *Node {
-		if a.n.Steady {
-			return nil
-		}
 		return a.Reduce(Sum, weigh(a, 0, dots[0]), a.n.Shape)
 	}
 	return rules{name: name, family: reduction, shape: shape, value: value, forward: forward, reverse: weigh, support: sumAdjoint, batch: batch}

@@ -18,48 +18,13 @@ const (
 	Float64 = raw.Float64
 )
 
-// Dim is a length, count or stride. A negative Dim -n stands for n times the
-// number of rows, which is known only when a program runs.
-type Dim int
-
-// Rows is the length of the axis that may vary between runs.
-const Rows Dim = -1
-
-// Inner is the length of a second varying axis: what Rows was before a function
-// was batched again. It is a prime too large to divide any real length, so that
-// products and quotients of lengths keep track of it. A program has no such axis:
-// it is compiled for each inner length that it meets.
-const Inner Dim = 1<<31 - 19
-
-func (d Dim) nested() bool { return d != 0 && d%Inner == 0 }
-
 // maxElements keeps every byte count well inside an int64.
 const maxElements = 1 << 50
 
-// At returns the value of d in a run with the given number of rows.
-func (d Dim) At(rows int) int {
-	if d < 0 {
-		return -int(d) * rows
-	}
-	return int(d)
-}
+// maxRank is that of NumPy.
+const maxRank = 64
 
-func (d Dim) String() string {
-	switch {
-	case d == Inner:
-		return "inner rows"
-	case d.nested():
-		return fmt.Sprint(d/Inner, "*", Inner)
-	case d == Rows:
-		return "rows"
-	case d < 0:
-		return fmt.Sprintf("%d*rows", -int(d))
-	}
-	return fmt.Sprint(int(d))
-}
-
-// Shape lists the lengths of a tensor's axes. At most one of them has Rows, so
-// the sign of a product or quotient of lengths says whether it varies too.
+// Shape lists the lengths of a tensor's axes.
 type Shape []Dim
 
 // ShapeOf returns the shape with the given fixed lengths.
@@ -78,7 +43,7 @@ func Ones(rank int) Shape { return slices.Repeat(Shape{1}, rank) }
 func (s Shape) Size() Dim {
 	size := Dim(1)
 	for _, d := range s {
-		size *= d
+		size = size.Times(d)
 	}
 	return size
 }
@@ -117,14 +82,11 @@ func (s Shape) Prepend(length Dim) Shape { return append(Shape{length}, s...) }
 // Append returns s with a new last axis.
 func (s Shape) Append(length Dim) Shape { return append(slices.Clip(s), length) }
 
-// Nested reports whether an axis depends on Inner.
-func (s Shape) Nested() bool { return slices.ContainsFunc(s, Dim.nested) }
-
 // Equal reports whether two shapes have the same axes.
 func (s Shape) Equal(t Shape) bool { return slices.Equal(s, t) }
 
-// Varies reports whether an axis depends on the number of rows.
-func (s Shape) Varies() bool { return s.Size() < 0 }
+// Varies reports whether an axis has no fixed length.
+func (s Shape) Varies() bool { return slices.ContainsFunc(s, func(d Dim) bool { return !d.Fixed() }) }
 
 func (s Shape) String() string {
 	parts := make([]string, len(s))
@@ -135,28 +97,26 @@ func (s Shape) String() string {
 }
 
 func (s Shape) validate() error {
-	varying, size := 0, 1.0
+	size := 1.0
 	for _, d := range s {
-		if d < 0 {
-			varying++
+		switch {
+		case d == 0 || d.Negative():
+			return fmt.Errorf("shape %v is empty", s)
+		case !d.symbolic():
+			size *= math.Abs(float64(d))
 		}
-		size *= math.Abs(float64(d))
 	}
 	switch {
-	case size == 0:
-		return fmt.Errorf("shape %v is empty", s)
-	case s.Nested() && size > math.MaxInt64/2:
-		return fmt.Errorf("shape %v is too large to have two axes of varying length", s)
-	case !s.Nested() && size > maxElements:
+	case size > maxElements:
 		return fmt.Errorf("shape %v would need %.3g elements, more than any memory holds", s, size)
-	case varying > 1:
-		return fmt.Errorf("shape %v has two axes of varying length; only one is allowed", s)
+	case len(s) > maxRank:
+		return fmt.Errorf("a shape has at most %d axes, not %d", maxRank, len(s))
 	}
 	return nil
 }
 
-// union returns the shape that s and t both broadcast to, as in NumPy.
-func union(s, t Shape) (Shape, bool) {
+// Union returns the shape that s and t both broadcast to, as in NumPy.
+func Union(s, t Shape) (Shape, bool) {
 	if len(s) < len(t) {
 		s, t = t, s
 	}

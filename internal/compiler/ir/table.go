@@ -13,31 +13,35 @@ var table [OpCount]rules
 func init() {
 	table = [OpCount]rules{
 		Input:  {name: "input", family: wiring, shape: inputShape},
-		Result: {name: "result", family: wiring, shape: resultShape, detail: resultDetail},
-		Loop: {name: "loop", family: looping, shape: loopShape, detail: loopDetail, loop: loopRules{
+		Result: {name: "result", family: wiring, shape: resultShape},
+		Loop: {name: "loop", family: looping, shape: loopShape, loop: loopRules{
 			value: loopValue, forward: (*Builder).jvpLoop, record: (*Builder).tapeLoop, reverse: (*Builder).vjpLoop, batch: mapper.loop,
 		}},
 
 		Fill:   flatOp("fill", fillShape, fillValue, mapper.lift),
 		Const:  flatOp("const", constShape, constValue, mapper.lift),
-		ArgMax: flatOp("argmax", argMaxShape, argMaxValue, leading(stackedBatch)).with(windowDetail),
+		ArgMax: flatOp("argmax", argMaxShape, argMaxValue, leading(stackedBatch)),
 		Random: flatOp("random", randomShape, randomValue, leading(stackedBatch)),
+		Stop:   flatOp("stop", stopShape, reshapeValue, mapper.lift),
+		Iota:   flatOp("iota", iotaShape, iotaValue, mapper.lift),
+		Mode:   flatOp("mode", modeShape, fillValue, mapper.lift),
+		Custom: customOp(),
 
 		Reshape:   linearOp("reshape", reshapeShape, reshapeValue, reshapeAdjoint, mapper.lift),
 		Broadcast: linearOp("broadcast", broadcastShape, broadcastValue, broadcastAdjoint, mapper.lift),
-		Transpose: linearOp("transpose", transposeShape, transposeValue, transposeAdjoint, mapper.lift).with(transposeDetail),
-		Slice:     linearOp("slice", sliceShape, sliceValue, sliceAdjoint, mapper.lift).with(rangeDetail),
-		Pad:       linearOp("pad", padShape, placeValue, padAdjoint, mapper.lift).with(rangeDetail),
-		Concat:    linearOp("concat", concatShape, placeValue, concatAdjoint, mapper.lift).with(concatDetail),
+		Transpose: linearOp("transpose", transposeShape, transposeValue, transposeAdjoint, mapper.lift),
+		Slice:     linearOp("slice", sliceShape, sliceValue, sliceAdjoint, mapper.lift),
+		Pad:       linearOp("pad", padShape, placeValue, padAdjoint, mapper.lift),
+		Concat:    linearOp("concat", concatShape, placeValue, concatAdjoint, mapper.lift),
 		Sum:       linearOp("sum", reduceShape, sumValue, sumAdjoint, mapper.lift),
 
 		ReduceMax: reductionOp("reducemax", reduceShape, maxValue, maxShares, mapper.lift),
-		Threshold: reductionOp("threshold", thresholdShape, thresholdValue, thresholdShares, leading(stackedBatch)).with(thresholdDetail),
+		Threshold: reductionOp("threshold", thresholdShape, thresholdValue, thresholdShares, leading(stackedBatch)),
 
-		MatMul:     bilinearOp("matmul", matMulShape, matMulValue, matMulAdjoint, matMulSupport, matMulBatch).with(matMulDetail),
-		Conv:       bilinearOp("conv", convShape, convValue, convAdjoint, convSupport, leading(convBatch)).with(windowDetail),
-		ConvImage:  bilinearOp("convimage", convShape, convValue, convAdjoint, convSupport, leading(convBatch)).with(windowDetail),
-		ConvFilter: bilinearOp("convfilter", convShape, convValue, convAdjoint, convSupport, leading(convBatch)).with(windowDetail),
+		MatMul:     bilinearOp("matmul", matMulShape, matMulValue, matMulAdjoint, matMulSupport, matMulBatch),
+		Conv:       bilinearOp("conv", convShape, convValue, convAdjoint, convSupport, leading(convBatch)),
+		ConvImage:  bilinearOp("convimage", convShape, convValue, convAdjoint, convSupport, leading(convBatch)),
+		ConvFilter: bilinearOp("convfilter", convShape, convValue, convAdjoint, convSupport, leading(convBatch)),
 
 		Gather:  indexedOp("gather", gatherShape, gatherValue, gatherAdjoint, leading(indexedBatch)),
 		Scatter: indexedOp("scatter", scatterShape, scatterValue, scatterAdjoint, leading(indexedBatch)),

@@ -108,9 +108,9 @@ func byColumns(t *testing.T, f, byRows *ir.Func) *ir.Func {
 // Two batches with varying lengths, once fixed, must be the batches of those lengths.
 func TestTwoVaryingAxesCanBeFixed(t *testing.T) {
 	twice := func(f *ir.Func, inner, outer ir.Dim, seed uint64) *ir.Func {
-		f = backendtest.Must(backendtest.Must(backendtest.Batched(f, seed))(t).Resize(inner, 1, f.DType()))(t)
+		f = backendtest.Must(backendtest.Must(backendtest.Batched(f, seed))(t).Resize(ir.Lengths{ir.RowsName: inner}, f.DType()))(t)
 		f = backendtest.Must(backendtest.Batched(backendtest.Must(backendtest.Differentiate(f, true))(t), seed+1))(t)
-		return backendtest.Must(f.Resize(outer, 3, f.DType()))(t)
+		return backendtest.Must(f.Resize(ir.Lengths{ir.RowsName: outer, "inner": 3}, f.DType()))(t)
 	}
 	functions := map[uint64]*ir.Func{}
 	for op := range ir.OpCount {
@@ -118,7 +118,7 @@ func TestTwoVaryingAxesCanBeFixed(t *testing.T) {
 		functions[uint64(op+ir.OpCount)] = backendtest.Must(backendtest.RandomGraph(uint64(op), ir.Float64))(t)
 	}
 	for seed, f := range functions {
-		late, early := twice(f, ir.Inner, 2, seed), twice(f, 3, 2, seed)
+		late, early := twice(f, ir.Axis("inner"), 2, seed), twice(f, 3, 2, seed)
 		args := backendtest.Arguments(rand.New(rand.NewPCG(seed, 3)), early, 1)
 		got, want := backendtest.Expected(t, late, 1, args), backendtest.Expected(t, early, 1, args)
 		if d := backendtest.Distance(slices.Concat(got...), slices.Concat(want...), 1); !(d < 1e-12) {

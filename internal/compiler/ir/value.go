@@ -21,7 +21,7 @@ type Evaluator func(f *Func, args [][]float64) ([][]float64, error)
 
 // EvaluateLoop returns the results of the loop n, whose steps run evaluates.
 func (n *Node) EvaluateLoop(in [][]float64, run Evaluator) ([][]float64, error) {
-	return table[n.Op].loop.value(n.Scan, in, run)
+	return table[n.Op].loop.value(n.Scan(), in, run)
 }
 
 // each visits the elements of a shape in order. visit may change its index.

@@ -55,9 +55,9 @@ type taped struct{ results, history []*Node }
 func (t *tape) record(n *Node) {
 	switch r := &table[n.Op]; {
 	case r.family == looping:
-		t.loops[n] = r.loop.record(t.b, n.Scan, t.values.Of(n.In))
+		t.loops[n] = r.loop.record(t.b, n.Scan(), t.values.Of(n.In))
 	case n.Op == Result:
-		t.values[n.ID] = t.loops[n.In[0]].results[n.Index]
+		t.values[n.ID] = t.loops[n.In[0]].results[n.Index()]
 	default:
 		t.values[n.ID] = t.b.Like(n, t.values.Of(n.In)...)
 	}
@@ -79,16 +79,16 @@ func (t *tape) pullback(cotangents ...*Node) []*Node {
 	b.Walk(backwards, func(n *Node) {
 		switch share := shares[n.ID]; {
 		case loopBars[n] != nil:
-			for i, bar := range table[n.Op].loop.reverse(b, n.Scan, t.values.Of(n.In), t.active.Of(n.In), t.loops[n].history, loopBars[n]) {
+			for i, bar := range table[n.Op].loop.reverse(b, n.Scan(), t.values.Of(n.In), t.active.Of(n.In), t.loops[n].history, loopBars[n]) {
 				credit(n.In[i], cotangent{bar: bar})
 			}
 		case share.bar == nil:
 		case n.Op == Result:
 			loop := n.In[0]
 			if loopBars[loop] == nil {
-				loopBars[loop] = make([]*Node, len(loop.Scan.Body.outputs))
+				loopBars[loop] = make([]*Node, len(loop.Scan().Body.outputs))
 			}
-			loopBars[loop][n.Index] = share.bar
+			loopBars[loop][n.Index()] = share.bar
 		default:
 			a := applied{b, n, t.values.Of(n.In), t.values[n.ID]}
 			for i, operand := range n.In {

@@ -5,7 +5,7 @@ package ir
 // So below a Where it also sends a mask of the elements that are in use, and keeps
 // the others at zero. It does so with more Wheres, which guard the next derivative.
 func (b *Builder) Where(condition, x, y *Node) *Node {
-	return b.pointwise(Node{Op: Select, Guards: true}, []*Node{condition, x, y})
+	return b.pointwise(Node{Op: Select, Attributes: guarded{}}, []*Node{condition, x, y})
 }
 
 // cotangent is a node's share of a reverse pass.
@@ -32,7 +32,7 @@ func (c cotangent) plus(b *Builder, other cotangent) cotangent {
 // pull returns the share of operand i.
 func (c cotangent) pull(a applied, i int) cotangent {
 	r := &table[a.n.Op]
-	if c.used == nil && !a.n.Guards {
+	if c.used == nil && !a.n.Guards() {
 		return cotangent{bar: r.reverse(a, i, c.bar)}
 	}
 	if c.used == nil {
@@ -44,7 +44,7 @@ func (c cotangent) pull(a applied, i int) cotangent {
 		a.in[1-i] = other
 	}
 	share := cotangent{r.reverse(a, i, c.bar), r.support(a, i, c.used)}
-	if share.bar != nil && share.bar != c.bar && r.family != linear && !a.n.Guards {
+	if share.bar != nil && share.bar != c.bar && r.family != linear && !a.n.Guards() {
 		share.bar = a.Where(share.used, share.bar, a.Scalar(0))
 	}
 	return share

@@ -28,7 +28,7 @@ func (w Window) Fit(farPad [2]int) (Window, error) {
 
 // Taps visits the taps of each result that lie in the image, in row-major order.
 // It gives places within one plane of the result, of the window and of the image.
-func (w *Window) Taps(visit func(result, tap, pixel int)) {
+func (w Window) Taps(visit func(result, tap, pixel int)) {
 	for result := range w.Result[0] * w.Result[1] {
 		for tap := range w.Size[0] * w.Size[1] {
 			row := result/w.Result[1]*w.Stride[0] - w.Pad[0] + tap/w.Size[1]*w.Dilation[0]
@@ -40,8 +40,7 @@ func (w *Window) Taps(visit func(result, tap, pixel int)) {
 	}
 }
 
-func windowDetail(n *Node) string {
-	w := n.Window
+func (w Window) detail() string {
 	return fmt.Sprintf("[size %v, stride %v, pad %v, dilation %v]", w.Size, w.Stride, w.Pad, w.Dilation)
 }
 
@@ -59,7 +58,7 @@ func (b *Builder) ArgMax(x *Node, w Window) *Node {
 			return b.Fail(fmt.Errorf("a maximum needs a dense window, with less padding than its size %v", w.Size))
 		}
 	}
-	return b.add(Node{Op: ArgMax, In: []*Node{x}, Window: &w, Shape: plane(w.Result, x.Shape[0])})
+	return b.add(Node{Op: ArgMax, In: []*Node{x}, Attributes: w, Shape: plane(w.Result, x.Shape[0])})
 }
 
 // MaxPool returns the largest pixel of each window, over the last two axes of x.
@@ -71,14 +70,14 @@ func (b *Builder) MaxPool(x *Node, w Window) *Node {
 	return b.Reshape(b.Gather(b.Reshape(x, Shape{planes, plane(w.Image).Size(), 1}), winners), plane(w.Result, lead...))
 }
 
-func argMaxShape(b *Builder, n *Node, in []*Node) *Node { return b.ArgMax(in[0], *n.Window) }
+func argMaxShape(b *Builder, n *Node, in []*Node) *Node { return b.ArgMax(in[0], n.Window()) }
 
 func argMaxValue(n *Node, in [][]float64, out []float64) error {
 	planes := int(n.Shape[0])
 	pixels, results := len(in[0])/planes, len(out)/planes
 	for p := range planes {
 		image, winners, previous := in[0][p*pixels:], out[p*results:], -1
-		n.Window.Taps(func(result, _, pixel int) {
+		n.Window().Taps(func(result, _, pixel int) {
 			best := image[int(winners[result])]
 			if result != previous || !math.IsNaN(best) && !(image[pixel] <= best) {
 				winners[result], previous = float64(pixel), result

@@ -30,7 +30,7 @@ func (e *emitter) newBuffer(b Buffer) int {
 
 func (e *emitter) bufferOf(n *ir.Node) int {
 	if n = n.Storage(); e.buffer[n.ID] == 0 {
-		e.buffer[n.ID] = e.newBuffer(Buffer{Size: n.Shape.Size(), Data: n.Data}) + 1
+		e.buffer[n.ID] = e.newBuffer(Buffer{Size: n.Shape.Size(), Data: n.Data()}) + 1
 	}
 	return e.buffer[n.ID] - 1
 }
@@ -41,7 +41,11 @@ func (e *emitter) emitSteps() error {
 		if err != nil {
 			return err
 		}
-		e.steps = append(e.steps, step)
+		if loop, ok := step.(*Loop); ok && loop.Count == 1 {
+			e.splice(loop)
+		} else {
+			e.steps = append(e.steps, step)
+		}
 	}
 	return nil
 }
@@ -65,7 +69,7 @@ func (e *emitter) step(g *group) (Step, error) {
 	case ir.Broadcast, ir.Transpose, ir.Slice, ir.Pad, ir.Concat:
 		return e.move(n), nil
 	case ir.Threshold:
-		return &Threshold{In: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Rows: n.Shape[0], Cols: n.In[0].Shape[1], Radius: n.Value}, nil
+		return &Threshold{In: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Rows: n.Shape[0], Cols: n.In[0].Shape[1], Radius: n.Value()}, nil
 	case ir.Gather:
 		return &Gather{In: e.bufferOf(n.In[0]), Indices: e.bufferOf(n.In[1]), Out: e.bufferOf(n), Indexing: indexing(n, n.In[0].Shape)}, nil
 	case ir.Scatter:
@@ -73,7 +77,7 @@ func (e *emitter) step(g *group) (Step, error) {
 	case ir.Conv, ir.ConvImage, ir.ConvFilter:
 		return e.conv(n), nil
 	case ir.ArgMax:
-		return &ArgMax{In: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Planes: n.Shape[0], Window: *n.Window}, nil
+		return &ArgMax{In: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Planes: n.Shape[0], Window: n.Window()}, nil
 	case ir.Random:
 		return &Random{Keys: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Count: n.Shape[0], Words: n.In[0].Shape[1], Draws: n.Shape[1]}, nil
 	case ir.Loop:
@@ -109,7 +113,7 @@ func (e *emitter) fused(g *group) *Fused {
 			case load.InMemory():
 				load.Buffer = e.bufferOf(o.source)
 			default:
-				load.Value = o.source.Value
+				load.Value = o.source.Value()
 			}
 			values[o], f.Loads = len(f.Loads), append(f.Loads, load)
 		}
@@ -136,7 +140,7 @@ func (e *emitter) fused(g *group) *Fused {
 
 func (e *emitter) product(nodes []*ir.Node, stored bool) *Product {
 	first := nodes[0]
-	p := &Product{TransA: first.TransA, TransB: first.TransB, Batch: first.Shape[:len(first.Shape)-2].Size()}
+	p := &Product{TransA: first.Transposes().A, TransB: first.Transposes().B, Batch: first.Shape[:len(first.Shape)-2].Size()}
 	for _, n := range nodes {
 		var block Block
 		block.M, p.N = n.Shape.Matrix(false)
@@ -144,41 +148,10 @@ func (e *emitter) product(nodes []*ir.Node, stored bool) *Product {
 			block.Out = e.bufferOf(n)
 		}
 		for i := 0; i < len(n.In); i += 2 {
-			_, k := n.In[i].Shape.Matrix(n.TransA)
+			_, k := n.In[i].Shape.Matrix(n.Transposes().A)
 			block.Terms = append(block.Terms, Term{A: e.bufferOf(n.In[i]), B: e.bufferOf(n.In[i+1]), K: k})
 		}
 		p.Blocks = append(p.Blocks, block)
 	}
 	return p
-}
-
-// loop first copies the starting carries to where the body updates them.
-func (e *emitter) loop(n *ir.Node) (*Loop, error) {
-	s := n.Scan
-	body, err := e.Build(s.Body, s.Carries)
-	if err != nil {
-		return nil, err
-	}
-	results := make([]int, len(s.Body.Outputs()))
-	for _, r := range e.readers[n.ID] {
-		results[r.node.Index] = e.bufferOf(r.node) + 1
-	}
-	for i := range results {
-		if results[i]--; results[i] < 0 {
-			results[i] = e.newBuffer(Buffer{Size: s.ResultShape(i).Size()})
-		}
-	}
-	loop := &Loop{Body: body, Count: s.Count, Reverse: s.Reverse}
-	for i, in := range n.In {
-		argument := LoopArgument{Buffer: e.bufferOf(in), Moves: s.IsSequence(i)}
-		if i < s.Carries {
-			e.steps = append(e.steps, e.plainCopy(results[i], argument.Buffer))
-			argument = LoopArgument{Buffer: results[i], written: true}
-		}
-		loop.Arguments = append(loop.Arguments, argument)
-	}
-	for _, stack := range results[s.Carries:] {
-		loop.Arguments = append(loop.Arguments, LoopArgument{Buffer: stack, Moves: true, written: true})
-	}
-	return loop, nil
 }

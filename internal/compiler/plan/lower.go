@@ -52,7 +52,7 @@ func (l lowering) rewrite(n *ir.Node) {
 
 // isThin reports whether a product is better done as a multiply and a sum.
 func (l lowering) isThin(n *ir.Node) bool {
-	m, k := n.In[0].Shape.Matrix(n.TransA)
+	m, k := n.In[0].Shape.Matrix(n.Transposes().A)
 	_, cols := n.Shape.Matrix(false)
 	if len(n.Shape) == 3 && n.Shape[0] != 1 {
 		// A stack's operands have a middle axis, so only a long last one or a single element will do.
@@ -65,7 +65,7 @@ func (l lowering) isThin(n *ir.Node) bool {
 }
 
 func (l lowering) thinProduct(n, x, y *ir.Node) *ir.Node {
-	m, k := x.Shape.Matrix(n.TransA)
+	m, k := x.Shape.Matrix(n.Transposes().A)
 	_, cols := n.Shape.Matrix(false)
 	stack := n.Shape[:len(n.Shape)-2].Size()
 	// contract sums matrix * vector over the matrix's first or second axis.
@@ -83,9 +83,9 @@ func (l lowering) thinProduct(n, x, y *ir.Node) *ir.Node {
 	case k == 1:
 		result = l.Mul(l.Reshape(x, ir.Shape{stack, m, 1}), l.Reshape(y, ir.Shape{stack, 1, cols}))
 	case cols == 1:
-		result = contract(x, y, m, n.TransA)
+		result = contract(x, y, m, n.Transposes().A)
 	default:
-		result = contract(y, x, cols, !n.TransB)
+		result = contract(y, x, cols, !n.Transposes().B)
 	}
 	return l.Reshape(result, n.Shape)
 }
@@ -132,7 +132,7 @@ func (l lowering) sum(root *ir.Node) *ir.Node {
 			others = append(others, l.values[n.ID])
 			continue
 		}
-		f := form{op: value.Op, transA: value.TransA, transB: value.TransB, to: value.Shape.String()}
+		f := form{op: value.Op, transA: value.Transposes().A, transB: value.Transposes().B, to: value.Shape.String()}
 		if value.Op == ir.Sum {
 			f.from = value.In[0].Shape.String()
 		}
@@ -169,17 +169,17 @@ func (l lowering) addAll(terms []*ir.Node) *ir.Node {
 }
 
 func (l lowering) loop(n *ir.Node, operands []*ir.Node) {
-	wanted := make([]bool, len(n.Scan.Body.Outputs()))
+	wanted := make([]bool, len(n.Scan().Body.Outputs()))
 	for _, result := range l.results[n] {
-		wanted[result.Index] = true
+		wanted[result.Index()] = true
 	}
-	trimmed, keptOperands, keptResults, err := n.Scan.Trim(wanted)
+	trimmed, keptOperands, keptResults, err := n.Scan().Trim(wanted)
 	if err != nil {
 		l.Fail(err)
 		return
 	}
 	results := ir.Spread(l.Loop(trimmed, ir.Pick(operands, keptOperands)...), keptResults)
 	for _, result := range l.results[n] {
-		l.values[result.ID] = results[result.Index]
+		l.values[result.ID] = results[result.Index()]
 	}
 }

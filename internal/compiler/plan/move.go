@@ -3,7 +3,7 @@ package plan
 import "github.com/violin/violin/internal/compiler/ir"
 
 func (e *emitter) fill(n *ir.Node) *Copy {
-	one := e.newBuffer(Buffer{Size: 1, Data: []float64{n.Value}})
+	one := e.newBuffer(Buffer{Size: 1, Data: []float64{n.Value()}})
 	part := Part{In: one, Shape: ir.Shape{n.Shape.Size()}, InStrides: ir.Shape{0}, OutStrides: ir.Shape{1}}
 	return &Copy{Out: e.bufferOf(n), Parts: []Part{part}}
 }
@@ -20,17 +20,17 @@ func (e *emitter) move(n *ir.Node) *Copy {
 		p := Part{In: e.bufferOf(in), Shape: n.Shape, InStrides: in.Shape.Strides(), OutStrides: n.Shape.Strides()}
 		switch n.Op {
 		case ir.Transpose:
-			for i, axis := range n.Perm {
+			for i, axis := range n.Perm() {
 				p.InStrides[i] = in.Shape.Strides()[axis]
 			}
 		case ir.Slice:
-			p.InOffset = ir.Dim(n.Start) * p.InStrides[n.Axis]
-			p.InStrides[n.Axis] *= ir.Dim(n.Step)
+			p.InOffset = ir.Dim(n.Range().Start) * p.InStrides[n.Range().Axis]
+			p.InStrides[n.Range().Axis] *= ir.Dim(n.Range().Step)
 		case ir.Pad:
 			p.Shape, p.OutOffset, p.OutStrides = in.Shape, offset, strides
 		case ir.Concat:
-			p.Shape, p.OutOffset = in.Shape, joined*p.OutStrides[n.Axis]
-			joined += in.Shape[n.Axis]
+			p.Shape, p.OutOffset = in.Shape, joined*p.OutStrides[n.Range().Axis]
+			joined += in.Shape[n.Range().Axis]
 		}
 		c.Parts = append(c.Parts, collapse(p))
 	}

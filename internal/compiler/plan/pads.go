@@ -17,9 +17,9 @@ type placed struct {
 // placements lists the terms of n, which itself lies at starts, through pads and the sums inside them.
 func (l lowering) placements(n *ir.Node, starts []int) []placed {
 	switch {
-	case n.Op == ir.Pad && n.Step == 1 && n.Shape[n.Axis] > 0:
+	case n.Op == ir.Pad && n.Range().Step == 1 && n.Shape[n.Range().Axis] > 0:
 		starts = slices.Clone(starts)
-		starts[n.Axis] += n.Start
+		starts[n.Range().Axis] += int(n.Range().Start)
 		return l.placements(n.In[0], starts)
 	case n.Op == ir.Add && l.uses[n.ID] == 1:
 		return append(l.placements(n.In[0], starts), l.placements(n.In[1], starts)...)
@@ -29,7 +29,7 @@ func (l lowering) placements(n *ir.Node, starts []int) []placed {
 		if n.Op == ir.Neg {
 			n, factor = n.In[0], -factor
 		} else if i := slices.IndexFunc(n.In, isFiniteFill); n.Op == ir.Mul && i >= 0 {
-			n, factor = n.In[1-i], factor*n.In[i].Value
+			n, factor = n.In[1-i], factor*n.In[i].Value()
 		} else {
 			return []placed{{n, factor, starts}}
 		}
@@ -37,7 +37,7 @@ func (l lowering) placements(n *ir.Node, starts []int) []placed {
 }
 
 // isFiniteFill reports whether n is a constant that leaves the zeros around an array as they are.
-func isFiniteFill(n *ir.Node) bool { return n.Op == ir.Fill && math.Abs(n.Value) <= math.MaxFloat64 }
+func isFiniteFill(n *ir.Node) bool { return n.Op == ir.Fill && math.Abs(n.Value()) <= math.MaxFloat64 }
 
 // sharePads rewrites a sum that pads one array in several ways, as the gradient of a stencil
 // does. The array is padded once, widely, and each term is a slice of that, which needs no copy.
@@ -97,11 +97,11 @@ func (l lowering) sharePads(terms []*ir.Node) *ir.Node {
 // offset and strides in the result. One copy then does for all.
 func insidePads(n *ir.Node) (array *ir.Node, offset ir.Dim, strides ir.Shape) {
 	for array, strides = n, n.Shape.Strides(); array.Op == ir.Pad; array = array.In[0] {
-		if mixes(offset, ir.Dim(array.Start)*strides[array.Axis]) {
+		if mixes(offset, ir.Dim(array.Range().Start)*strides[array.Range().Axis]) {
 			break
 		}
-		offset += ir.Dim(array.Start) * strides[array.Axis]
-		strides[array.Axis] *= ir.Dim(array.Step)
+		offset += ir.Dim(array.Range().Start) * strides[array.Range().Axis]
+		strides[array.Range().Axis] *= ir.Dim(array.Range().Step)
 	}
 	return array, offset, strides
 }

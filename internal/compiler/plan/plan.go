@@ -250,8 +250,12 @@ func Build(f *ir.Func, state int) (*Plan, error) { return Target{}.Build(f, stat
 // Build compiles f. Its first state outputs overwrite its first state inputs,
 // and are not among the plan's outputs.
 func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
-	if f.Nested() {
-		return nil, errors.New("the function has two varying axes, and only one may vary here; use Fix")
+	if f.Symbolic() {
+		return nil, errors.New("the function must be compiled for each length of its varying axes, which cannot be done here; use Fix")
+	}
+	f, err := f.Bare()
+	if err != nil {
+		return nil, err
 	}
 	lowered, err := lower(t, f)
 	if err != nil {

@@ -96,7 +96,7 @@ func keyOf(n *ir.Node) (groupKey, bool) {
 	case fusable(n):
 		return groupKey{size: domain(n)}, true
 	case n.Op == ir.MatMul && len(n.In) == 2 && len(n.Shape) == 2:
-		return groupKey{n.Shape[1], n.In[1].Storage(), n.TransA, n.TransB}, true
+		return groupKey{n.Shape[1], n.In[1].Storage(), n.Transposes().A, n.Transposes().B}, true
 	}
 	return groupKey{}, false
 }

@@ -90,7 +90,7 @@ func (e *emitter) conv(n *ir.Node) *Conv {
 	tensors := ir.ConvOrder(n.Op, n.In, n)
 	image, filter, result := tensors[0], tensors[1], tensors[2]
 	return &Conv{
-		Op: n.Op, Image: e.bufferOf(image), Filter: e.bufferOf(filter), Result: e.bufferOf(result), Window: *n.Window,
+		Op: n.Op, Image: e.bufferOf(image), Filter: e.bufferOf(filter), Result: e.bufferOf(result), Window: n.Window(),
 		Stack: image.Shape[0], Batch: image.Shape[1], Channels: int(image.Shape[2]), Filters: int(filter.Shape[1]),
 	}
 }

@@ -163,16 +163,16 @@ func seenThrough(n *ir.Node) (source *ir.Node, offset ir.Dim, strides ir.Shape) 
 		}
 		return n.In[0], 0, n.Shape.Strides()
 	case ir.Slice:
-		if mixes(offset, ir.Dim(n.Start)*strides[n.Axis]) {
+		if mixes(offset, ir.Dim(n.Range().Start)*strides[n.Range().Axis]) {
 			source, offset, strides = n.In[0], 0, n.In[0].Shape.Strides()
 		}
-		offset += ir.Dim(n.Start) * strides[n.Axis]
-		if strides[n.Axis] *= ir.Dim(n.Step); n.Shape[n.Axis] == 1 {
-			strides[n.Axis] = 0
+		offset += ir.Dim(n.Range().Start) * strides[n.Range().Axis]
+		if strides[n.Range().Axis] *= ir.Dim(n.Range().Step); n.Shape[n.Range().Axis] == 1 {
+			strides[n.Range().Axis] = 0
 		}
 	case ir.Transpose:
 		old := slices.Clone(strides)
-		for i, axis := range n.Perm {
+		for i, axis := range n.Perm() {
 			strides[i] = old[axis]
 		}
 	}

@@ -110,10 +110,10 @@ func (e *emitter) node(n *ir.Node) (*gorgonia.Node, error) {
 	plain := !slices.Contains(in, nil) && len(n.Shape) > 0 && !slices.Contains(n.Shape, 1)
 	switch { // whatever has no safe form in Gorgonia becomes an op that follows the op table
 	case n.Op == ir.Const:
-		return e.constant(n.Shape, n.Data), nil
+		return e.constant(n.Shape, n.Data()), nil
 	case n.Op == ir.Result:
 		loop := n.In[0]
-		return e.wrap(loop.Describe(), loop.In, func(b *ir.Builder, in []*ir.Node) *ir.Node { return b.Loop(loop.Scan, in...)[n.Index] })
+		return e.wrap(loop.Describe(), loop.In, func(b *ir.Builder, in []*ir.Node) *ir.Node { return b.Loop(loop.Scan(), in...)[n.Index()] })
 	case plain && nativeUnary[n.Op] != nil:
 		return nativeUnary[n.Op](in[0])
 	case plain && nativeBinary[n.Op] != nil:
@@ -130,7 +130,7 @@ func (e *emitter) node(n *ir.Node) (*gorgonia.Node, error) {
 // product gives Gorgonia copies to multiply, as it transposes in place and would
 // merge the same product made with other flags.
 func (e *emitter) product(n *ir.Node, in []*gorgonia.Node) (*gorgonia.Node, error) {
-	for i, transposed := range []bool{n.TransA, n.TransB} {
+	for i, transposed := range []bool{n.Transposes().A, n.Transposes().B} {
 		if !transposed {
 			continue
 		}

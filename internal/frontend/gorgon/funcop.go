@@ -33,7 +33,7 @@ func Apply(name string, f *ir.Func, args ...*gorgonia.Node) (n *gorgonia.Node, e
 		return nil, fmt.Errorf("%s takes %d nodes, none of them nil", name, len(f.Inputs()))
 	}
 	for i, in := range f.Inputs() {
-		if arg := args[i]; !shapeOf(arg).Equal(in.Shape) || !Accepts(f.DType(), in.Integer, arg.Dtype()) {
+		if arg := args[i]; !shapeOf(arg).Equal(in.Shape) || !Accepts(f.DType(), in.Integer(), arg.Dtype()) {
 			return nil, fmt.Errorf("%s: input %s is %v with shape %v, but node %s is %v with shape %v",
 				name, in.Label, f.DType(), in.Shape, arg.Name(), arg.Dtype(), shapeOf(arg))
 		}
@@ -55,8 +55,7 @@ func Define(name string, build func(b *ir.Builder, in []*ir.Node) *ir.Node, args
 	b := ir.NewBuilder(dtype)
 	in := make([]*ir.Node, len(args))
 	for i, arg := range args {
-		in[i] = b.Input(arg.Name(), shapeOf(arg))
-		in[i].Integer = IsInteger(arg.Dtype())
+		in[i] = b.InputFrom(ir.Source{Kind: KindOf(arg.Dtype())}, arg.Name(), shapeOf(arg))
 	}
 	f, err := b.Func(in, []*ir.Node{build(b, in)})
 	if err != nil {
@@ -116,7 +115,7 @@ func (op *funcOp) Do(values ...gorgonia.Value) (gorgonia.Value, error) {
 func (op *funcOp) DiffWRT(inputs int) []bool {
 	real := make([]bool, inputs)
 	for i, in := range op.f.Inputs() {
-		real[i] = !in.Integer
+		real[i] = !in.Integer()
 	}
 	return real
 }

@@ -37,8 +37,7 @@ func Import(inputs, outputs []*gorgonia.Node) (f *ir.Func, err error) {
 		}
 		hashes[n.Hashcode()] = n
 		if im.Label = inputName(n, i); im.checkType(n) {
-			in[i] = im.Input(im.Label, shapeOf(n))
-			in[i].Integer = IsInteger(n.Dtype())
+			in[i] = im.InputFrom(ir.Source{Kind: KindOf(n.Dtype())}, im.Label, shapeOf(n))
 		}
 		im.values[n] = in[i]
 	}

@@ -28,6 +28,39 @@ var integerReaders = map[reflect.Kind]func(gorgonia.Value) ([]float64, error){
 // IsInteger reports whether t is a type of integer, or bool.
 func IsInteger(t tensor.Dtype) bool { return t.Type != nil && integerReaders[t.Kind()] != nil }
 
+// KindOf says what elements of type t are.
+func KindOf(t tensor.Dtype) ir.Kind {
+	switch {
+	case t == tensor.Bool:
+		return ir.Boolean
+	case IsInteger(t):
+		return ir.Integer
+	}
+	return ir.Real
+}
+
+// Output returns a tensor of the function's type, of ints or of bools, from elements of the function's type.
+func Output(dtype ir.DType, kind ir.Kind, shape []int, data []byte) *tensor.Dense {
+	switch kind {
+	case ir.Integer:
+		return converted(shape, backend.Decode(dtype, data), func(x float64) int { return int(x) })
+	case ir.Boolean:
+		return converted(shape, backend.Decode(dtype, data), func(x float64) bool { return x != 0 })
+	}
+	return NewTensor(dtype, shape, data)
+}
+
+func converted[T int | bool](shape []int, values []float64, convert func(float64) T) *tensor.Dense {
+	backing := make([]T, len(values))
+	for i, x := range values {
+		backing[i] = convert(x)
+	}
+	if len(shape) == 0 {
+		return tensor.New(tensor.FromScalar(backing[0]))
+	}
+	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(backing))
+}
+
 func widened[T integer](v gorgonia.Value) ([]float64, error) {
 	numbers, err := elements[T](v)
 	values := make([]float64, len(numbers))

@@ -34,13 +34,13 @@ func economize(f *ir.Func, stored []*ir.Node) (*ir.Func, error) {
 			}
 			values[n.ID] = b.Sub(b.Scalar(1), b.Square(tanh))
 		case n.Op == ir.Loop:
-			loop, scan := *n, *n.Scan
+			loop, scan := *n, *n.Scan()
 			var err error
 			if scan.Body, err = economize(scan.Body, nil); err != nil {
 				b.Fail(err)
 				return
 			}
-			loop.Scan = &scan
+			loop.Attributes = scan
 			values[n.ID] = b.Like(&loop, in...)
 		default:
 			values[n.ID] = b.Like(n, in...)
@@ -63,7 +63,7 @@ func (s System) Ascent(limit float64) (*ir.Func, error) {
 	}
 	zeros := g.Materialize(make([]*ir.Node, len(body.Outputs())), body.Outputs())
 	sequences := slices.Concat(g.history, []*ir.Node{g.noise}, g.costly)
-	whole := &ir.Scan{Body: body, Count: s.Horizon, Carries: len(zeros), Sequences: len(sequences), Reverse: true}
+	whole := &ir.Scan{Body: body, Count: ir.Dim(s.Horizon), Carries: len(zeros), Sequences: len(sequences), Reverse: true}
 	scan, operands, results, err := whole.Trim(ir.Marks(len(zeros), ir.Axes(len(zeros))[s.carries():]...))
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ func (s System) Surrogate() (*ir.Func, error) {
 	}
 	flatTrial, trial := g.flatInput("trial", s.Mean.Inputs()[1:])
 	operands := slices.Concat([]*ir.Node{g.Fill(0, ir.Shape{ir.Rows}), g.history[stateCarry], g.noise}, trial, g.policy)
-	logRatio := g.Loop(&ir.Scan{Body: density, Count: s.Horizon, Carries: 1, Sequences: 2}, operands...)[0]
+	logRatio := g.Loop(&ir.Scan{Body: density, Count: ir.Dim(s.Horizon), Carries: 1, Sequences: 2}, operands...)[0]
 	others := g.Apply(ir.Max, g.Shift(-1, g.Count(ir.Rows)), g.Scalar(1))
 	advantage := g.Sub(g.returns, g.Div(g.Sub(g.Total(g.returns), g.returns), others))
 	return g.Func(append([]*ir.Node{flatTrial}, g.inputs...), []*ir.Node{g.average(g.Mul(advantage, g.Apply(ir.Exp, logRatio)))})

@@ -148,7 +148,7 @@ func (s System) graph() (*graph, error) {
 	g.inputs, g.policy, g.world = []*ir.Node{flatPolicy, flatWorld, starts, g.noise}, policy, world
 
 	first := []*ir.Node{starts, g.Fill(0, ir.Shape{ir.Rows}), g.Fill(1, ir.Shape{ir.Rows})}[:s.carries()]
-	results := g.Loop(&ir.Scan{Body: step, Count: s.Horizon, Carries: len(first), Sequences: 1}, slices.Concat(first, []*ir.Node{g.noise}, policy, world)...)
+	results := g.Loop(&ir.Scan{Body: step, Count: ir.Dim(s.Horizon), Carries: len(first), Sequences: 1}, slices.Concat(first, []*ir.Node{g.noise}, policy, world)...)
 	g.returns, g.history, g.costly = results[totalCarry], results[len(first):2*len(first)], results[2*len(first):]
 	return g, g.Err()
 }

@@ -1,0 +1,51 @@
+package plan
+
+import "github.com/violin/violin/internal/compiler/ir"
+
+// loop first copies the starting carries to where the body updates them.
+func (e *emitter) loop(n *ir.Node) (*Loop, error) {
+	s := n.Scan()
+	body, err := e.Build(s.Body, s.Carries)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]int, len(s.Body.Outputs()))
+	for _, r := range e.readers[n.ID] {
+		results[r.node.Index()] = e.bufferOf(r.node) + 1
+	}
+	for i := range results {
+		if results[i]--; results[i] < 0 {
+			results[i] = e.newBuffer(Buffer{Size: s.ResultShape(i).Size()})
+		}
+	}
+	loop := &Loop{Body: body, Count: int(s.Count), Reverse: s.Reverse}
+	for i, in := range n.In {
+		argument := LoopArgument{Buffer: e.bufferOf(in), Moves: s.IsSequence(i)}
+		if i < s.Carries {
+			e.steps = append(e.steps, e.plainCopy(results[i], argument.Buffer))
+			argument = LoopArgument{Buffer: results[i], written: true}
+		}
+		loop.Arguments = append(loop.Arguments, argument)
+	}
+	for _, stack := range results[s.Carries:] {
+		loop.Arguments = append(loop.Arguments, LoopArgument{Buffer: stack, Moves: true, written: true})
+	}
+	return loop, nil
+}
+
+// splice takes the steps of a loop that runs once as the plan's own. Its work buffers
+// then serve other steps too, which is how a checkpoint saves memory.
+func (e *emitter) splice(loop *Loop) {
+	places := make([]int, len(loop.Body.Buffers))
+	for i, b := range loop.Body.Buffers {
+		if i < len(loop.Arguments) {
+			places[i] = loop.Arguments[i].Buffer
+		} else {
+			places[i] = e.newBuffer(b)
+		}
+	}
+	for _, step := range loop.Body.Steps {
+		step.each(func(buffer *int, _ use) { *buffer = places[*buffer] })
+	}
+	e.steps = append(e.steps, loop.Body.Steps...)
+}
