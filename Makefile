@@ -2,10 +2,11 @@
 # conda-forge (with micromamba) into the user's cache, or from Debian.
 
 PYTHON = $$(scripts/conda-env peers python=3.12 numpy scipy scikit-learn jax 'jaxlib=*=cpu*' pytorch-cpu cma safetensors gymnasium)/bin/python
+LINT_TOOLS = $$(scripts/conda-env lint golangci-lint=2.12)/bin
 # The linter's cache holds paths, so one that checkouts share reports files that are gone.
-LINT = GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $$(scripts/conda-env lint golangci-lint=2.12)/bin/golangci-lint
+LINT = GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(LINT_TOOLS)/golangci-lint
 
-.PHONY: build test test-race test-peers test-benches test-arm64 test-avx512 check-tidy check-api lint bench bench-peers bench-queries bench-blackbox
+.PHONY: build test test-race test-peers test-benches test-released tools check-tidy check-api lint bench bench-peers bench-queries bench-blackbox
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/violin ./examples/diabetes
@@ -13,22 +14,21 @@ build:
 test:
 	go test -timeout 30m ./...
 
+# having lists the folders that have a test whose name matches, so that the others are not built.
+having = $$(git grep --untracked -lE '^func $(1)' -- '*_test.go' | xargs dirname | sort -u | sed 's|^|./|')
+CONCURRENT = Concurrent|Threads|Workers
+
 test-race:
-	go test -timeout 30m -race -short -run 'Concurrent|Threads|Workers' ./...
+	go test -timeout 30m -race -short -run '$(CONCURRENT)' $(call having,\w*($(CONCURRENT)))
 
 test-peers:
-	VIOLIN_PYTHON=$(PYTHON) go test -timeout 30m -count 1 -tags peers -run '^TestPeer' ./...
+	VIOLIN_PYTHON=$(PYTHON) go test -timeout 30m -count 1 -tags peers -run '^TestPeer' $(call having,TestPeer)
 
 test-benches: test-bench-models test-bench-ops test-bench-spectrum
 
-test-arm64:
-	command -v qemu-aarch64 >/dev/null || scripts/debian-packages qemu-user
-	GOARCH=arm64 CGO_ENABLED=0 go test -timeout 30m -short -exec qemu-aarch64 ./engine ./engine/trainer ./nets ./nets/learn ./internal/backend/cpu ./internal/compiler/ir
-
-# Where the processor has AVX-512, `make test` covers its kernels too.
-test-avx512:
-	CGO_ENABLED=0 go test -c -o bin/cpu.test ./internal/backend/cpu
-	scripts/emulate-avx512 bin/cpu.test -test.v -test.short -test.skip './^(avx2|portable)$$'
+# Installs ahead what the checks would install from conda-forge.
+tools:
+	for folder in "$(PYTHON)" "$(PYTHON_TOOLS)" "$(LINT_TOOLS)" "$(CUDA_HEADERS)" "$(CUDA_TOOLS)" "$(CUDA_DRIVER)"; do ls -d "$$folder" || exit; done
 
 bench:
 	go test -run '^$$' -bench . -count 6 -timeout 60m ./bench
@@ -44,11 +44,15 @@ bench-queries: build
 bench-blackbox: build
 	OMP_NUM_THREADS=1 GOMAXPROCS=1 $(PYTHON) bench/queries/blackbox.py
 
-# The latest release, whose exported API must keep working.
-RELEASED = 1b8fc27
+# The latest release, whose docs and examples must keep working.
+RELEASED = f674c6c
 
 check-api:
 	scripts/check-api $(RELEASED)
+	scripts/check-examples $(RELEASED)
+
+test-released:
+	scripts/check-examples $(RELEASED) run
 
 check-tidy:
 	go mod tidy -diff

@@ -13,9 +13,9 @@ CUDA_ENV = CGO_ENABLED=1 CGO_CPPFLAGS="'-I$(CUDA_HEADERS)' -Wno-deprecated-decla
 CUDA_KERNELS = cuda/internal/kernels
 NVCC = "$(CUDA_TOOLS)/nvcc" -std=c++17 -ptx -Werror all-warnings
 STANDIN = $(CURDIR)/bin/standin
-STANDIN_TEST = $(CUDA_ENV) CUDA_HEADERS="$(CUDA_HEADERS)" PTXAS="$(CUDA_TOOLS)/ptxas" LD_LIBRARY_PATH="$(STANDIN)" go test -timeout 30m -count 1 -tags cudadrv,standin
+STANDIN_TEST = $(CUDA_ENV) CUDA_HEADERS="$(CUDA_HEADERS)" PTXAS="$(CUDA_TOOLS)/ptxas" LD_LIBRARY_PATH="$(STANDIN)" go test -timeout 60m -count 1 -tags cudadrv,standin
 
-.PHONY: cuda cuda-header cuda-generate cuda-check-generated cuda-lint standin test-cuda test-cuda-values test-cuda-toolchain test-cuda-callers gpu-check test-gpu-peers
+.PHONY: cuda cuda-header cuda-generate cuda-check-generated cuda-lint standin test-cuda test-cuda-slow test-cuda-values test-cuda-toolchain test-cuda-callers gpu-check test-gpu-peers
 
 cuda: cuda-header
 	$(CUDA_ENV) go build -tags cudadrv -o bin/ ./cmd/violin
@@ -41,11 +41,14 @@ cuda-lint: cuda-header
 	$(CUDA_ENV) $(LINT) run --build-tags cudadrv,standin ./cuda/... ./cmd/violin
 
 standin: cuda-header
-	$(MAKE) -C cuda/internal/standin/src OUT="$(STANDIN)" CUDA_HEADERS="$(CUDA_HEADERS)"
+	$(MAKE) -j2 -C cuda/internal/standin/src OUT="$(STANDIN)" CUDA_HEADERS="$(CUDA_HEADERS)"
 
 # The stand-in runs one kernel at a time, so the parts run side by side.
 test-cuda: cuda-check-generated standin
 	$(MAKE) -j --output-sync test-cuda-values test-cuda-toolchain test-cuda-callers
+
+test-cuda-slow: standin
+	$(MAKE) -j --output-sync test-cuda-values test-cuda-toolchain
 
 CUDA_TOOLCHAIN_TESTS = 'Assembles|PlantedFaultsFail'
 

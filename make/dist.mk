@@ -3,7 +3,7 @@
 PLATFORMS = linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 RELEASE = go build -trimpath -ldflags '-s -w'
 
-.PHONY: dist test-install
+.PHONY: dist check-portable test-install
 
 dist: cuda-header
 	command -v zip >/dev/null || scripts/debian-packages zip
@@ -17,6 +17,10 @@ dist: cuda-header
 		case $$name in *windows*) zip -qr $$name.zip $$name ;; *) tar -czf $$name.tar.gz $$name ;; esac && \
 		rm -r $$name || exit; \
 	done && sha256sum violin-* >SHA256SUMS
+
+# The platform least like Linux on x86, compiled as for dist.
+check-portable:
+	CGO_ENABLED=0 GOOS=windows GOARCH=arm64 $(RELEASE) -o /dev/null ./cmd/violin
 
 test-install: dist
 	scripts/check-install
