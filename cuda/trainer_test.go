@@ -3,10 +3,12 @@
 package cuda
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -159,4 +161,20 @@ func updated(t *testing.T, d backend.Device, f *ir.Func, args [][]float64) (stat
 		state = append(state, backendtest.Must(array.Values())(t)...)
 	}
 	return state
+}
+
+func TestASkippedStepIsReportedByTheNextWait(t *testing.T) {
+	tr := newTraining(t, nets.Net{Dim: 8, Hidden: []int{8}}, 4, trainer.Param{}, trainer.Settings{Backend: backendOf(deviceWith(t, gpu.Options{Paths: fast}))})
+	tr.stepOn(t, 0, 4)
+	before := tr.weights(t)
+	check(t, tr.data[0].Fill(func(int) float64 { return math.NaN() }))
+	for range 3 {
+		tr.stepOn(t, 0, 4)
+	}
+	if _, err := tr.Loss(); !errors.Is(err, trainer.ErrNotFinite) || !strings.Contains(err.Error(), "3 of the steps") {
+		t.Errorf("got %v", err)
+	}
+	if check(t, tr.Wait()); !slices.Equal(tr.weights(t), before) {
+		t.Error("the weights have changed")
+	}
 }

@@ -45,7 +45,7 @@ func (s *convStep) bind(rows int) {
 	a.Down, a.Across, a.SplitLength = ceilDiv(a.M, tiling.Edge), ceilDiv(a.N, tiling.Edge), a.K
 	tiles := a.Stack * a.Down * a.Across
 	if a.Writes == kernels.WritesFilter {
-		a.SplitLength = roundUp(max(leastSplit, ceilDiv(a.K, ceilDiv(busyThreads/tiling.Threads, tiles))), tiling.Depth)
+		a.SplitLength = roundUp(min(max(leastSplit, ceilDiv(a.K, ceilDiv(busyThreads/tiling.Threads, tiles))), s.longestChain(a.M, a.N, a.K)), tiling.Depth)
 	}
 	s.kernel, s.grid = tiling.Kernel, Grid{X: tiles, Y: ceilDiv(a.K, a.SplitLength), Threads: tiling.Threads, SharedBytes: tiling.SharedBytes(s.size)}
 	if s.partial = (partial{parts: s.grid.Y, length: a.Stack * a.M * a.N}); s.grid.Y > 1 {

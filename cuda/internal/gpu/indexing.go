@@ -62,6 +62,7 @@ type indexStep struct {
 	in, indices, out int
 	args             kernels.IndexArgs
 	grid             Grid
+	compensates      bool
 }
 
 func (s *indexStep) bind(rows int) {
@@ -79,15 +80,29 @@ func (s *indexStep) bind(rows int) {
 	a.Strips = ceilDiv(a.Width, kernels.Warp)
 	a.Classes = min(busyWarps/2/(a.Batch*a.Strips), a.Length, a.Count) | 1
 	s.grid = looping(a.Batch * a.Classes * a.Strips * kernels.Warp)
+	if s.compensates = s.dtype == ir.Float32 && a.Count > plan.LongList; s.compensates {
+		s.need(&s.temporary, a.Batch*a.Length*a.Width*s.size)
+	}
 }
 
 func (s *indexStep) run() {
 	if s.kernel == kernels.Scatter {
-		s.clear(s.out)
+		s.clearTables()
 	}
 	a := &s.args
 	a.From, a.Indices, a.To, a.Report = s.address(s.in), s.address(s.indices), s.address(s.out), s.Device.indices.report
 	launch(s.machine, s.kernel, s.grid, a)
+}
+
+// clearTables zeroes all that a scatter adds to, in one launch.
+func (s *indexStep) clearTables() {
+	if a := &s.args; s.compensates {
+		a.Lost = s.temporary.at
+		zeros := kernels.Move{To: a.Lost}
+		addAxis(&zeros, a.Batch*a.Length*a.Width, 1, 1)
+		s.move(zeros)
+	}
+	s.clear(s.out)
 }
 
 type argMaxStep struct {

@@ -75,9 +75,10 @@ func (s *productStep) bind(rows int) {
 	}
 }
 
-// prefersBLAS keeps for our kernels what cuBLAS cannot do: an ending, and bfloat16 factors in float32 arrays.
+// prefersBLAS keeps for our kernels what cuBLAS cannot do: an ending, bfloat16 factors in float32
+// arrays, and a bound on the rounding of a very long inner axis.
 func (s *productStep) prefersBLAS() bool {
-	if !s.options.has(BLAS) || !s.large {
+	if !s.options.has(BLAS) || !s.large || s.dtype == ir.Float32 && s.k > plan.LongInner {
 		return false
 	}
 	tensor, precision := s.tiled.tiling().Kernel.OnTensorCores(), s.options.Precision

@@ -89,6 +89,16 @@ func (t *tiledProduct) splits(tiling kernels.Tiling, tiles int) int {
 	return splits
 }
 
+// longestChain returns how much of an inner length k one block may sum, before rounding
+// shows. The partial results take at most a quarter of the memory that the factors do.
+func (m *machine) longestChain(rows, cols, k int) int {
+	const chain, mostSplits = 512, 1 << 15
+	if m.dtype != ir.Float32 || k <= plan.LongInner {
+		return maxLength
+	}
+	return max(chain, 4*rows*cols/(rows+cols), ceilDiv(k, mostSplits))
+}
+
 func (t *tiledProduct) shape(p *pass, tiling kernels.Tiling, rows int) {
 	a, stacked := &p.args, 0
 	*a = kernels.ProductArgs{TransA: flag(t.TransA), TransB: flag(t.TransB), Batch: t.batch, N: t.n, BlockCount: len(p.blocks)}
@@ -107,6 +117,9 @@ func (t *tiledProduct) shape(p *pass, tiling kernels.Tiling, rows int) {
 		a.End, splits = kernels.EndAdd, 1
 	}
 	a.SplitChunks = min(a.Chunks, max(ceilDiv(a.Chunks, splits), leastSplit/tiling.Depth))
+	if p.term == 0 {
+		a.SplitChunks = min(a.SplitChunks, ceilDiv(t.longestChain(stacked, t.n, t.k), tiling.Depth))
+	}
 	splits = ceilDiv(a.Chunks, a.SplitChunks)
 	p.grid = Grid{X: tiles, Y: splits, Threads: tiling.Threads, SharedBytes: tiling.SharedBytes(t.size)}
 	var l layout

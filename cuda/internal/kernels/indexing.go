@@ -18,6 +18,8 @@ type IndexArgs struct {
 	// A gather has 1<<Shift threads side by side. A scatter gives each warp the places
 	// of one remainder by Classes, in one of the Strips of columns, and adds to To.
 	Shift, Classes, Strips int
+	// Lost, unless it is 0, is zeros like To. A scatter keeps there what rounding has taken from each sum.
+	Lost Address
 }
 
 // WideScatter is the width from which a warp's lanes share a row, and do not take one each.

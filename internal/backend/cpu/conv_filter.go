@@ -10,6 +10,9 @@ import (
 // filterTasks is the tasks to aim for. It cannot follow the threads, as it decides the order of summation.
 const filterTasks = 16
 
+// filterChain is the most patches that a task adds one after another.
+const filterChain = 128
+
 // filterStep computes the filter. Each weight is a dot product of a plane of the result with an
 // unfolded plane of the image. A task takes a slab of channels through one part of the patches.
 // Its sums wait in the workspace: by filter, row of the window, channel and column of the window.
@@ -42,6 +45,7 @@ func (s *filterStep) bind(int) {
 	}
 	s.slabs, s.tile = ceilDiv(s.Channels, s.slab), evenly(s.slab*w.Size[1], kernel.DotCols, 1)
 	s.parts = min(s.patches.count(), ceilDiv(min(filterTasks, ceilDiv(s.multiplyAdds(), productTask)), s.stack*s.slabs))
+	s.parts = max(s.parts, ceilDiv(s.patches.count(), filterChain))
 	s.hire(s.machine, s.tasks(), s.multiplyAdds())
 	for _, worker := range s.workers {
 		worker.packedB.reserve(s.slab * s.image.channelBytes())

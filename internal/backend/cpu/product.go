@@ -77,7 +77,7 @@ func (s *productStep) bind(rows int) {
 	}
 	s.method.bind(rows)
 	for block := range s.partials {
-		s.partials[block].bind(s.runner, s.parts, s.rowsOf(block).count*s.n)
+		s.partials[block].bind(s.runner, s.parts, s.batch*s.rowsOf(block).count*s.n)
 	}
 	if s.Then != s.Product.Then {
 		s.sum.reserve(s.m * s.n * s.Size)
@@ -103,6 +103,9 @@ func (s *productStep) run() {
 func (p *product) deep(depth int) bool {
 	return p.batch == 1 && p.k >= 4*depth && 16*p.m*p.n <= depth*(p.m+p.n)
 }
+
+// long reports whether k is so long that its sums need levels to keep their digits.
+func (p *product) long() bool { return p.dtype == ir.Float32 && p.k > plan.LongInner }
 
 // pairsFor returns the kernels that pack a factor of n rows in pairs along k, or nil if that would not pay.
 func (p *product) pairsFor(n int) *kernel.Set {

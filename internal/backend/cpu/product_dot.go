@@ -9,6 +9,7 @@ import (
 const (
 	dotDepth = 4 << 10   // bytes of a row of A that stay in the first cache
 	dotBand  = 192 << 10 // bytes of B that stay in the second
+	dotChain = 128 << 10 // values of k that one part adds up, at most
 	dotFew   = 32        // the most rows of a factor, for k to be cut into parts
 )
 
@@ -27,7 +28,7 @@ type dotKey struct{ rows, cols, k int }
 // suits reports whether dot products beat outer ones. They need no packing, but
 // load more, and each ends in a sum across lanes.
 func (d *dotProduct) suits() bool {
-	if !d.TransB || d.TransA || d.Then != nil || d.far() {
+	if !d.TransB || d.TransA || d.Then != nil || d.far() || d.long() && d.k > dotChain && d.terms() > 1 {
 		return false
 	}
 	k := d.k / d.terms()
@@ -49,6 +50,9 @@ func (d *dotProduct) bind(int) {
 	if long := d.band*d.k*d.Size > 2*dotBand; (d.n <= dotFew || d.m <= dotFew && long) && d.terms() == 1 && d.deep(dotDepth/d.Size) {
 		d.depth = roundUp(ceilDiv(d.k, roundUp(ceilDiv(2*d.k*d.Size, dotDepth), 2)), 16)
 		d.parts, d.band, d.taskStrips = ceilDiv(d.k, d.depth), min(d.n, dotFew), len(d.strips)
+	} else if d.long() && d.k > dotChain {
+		d.depth = evenly(d.k, dotChain, 16)
+		d.parts = ceilDiv(d.k, d.depth)
 	}
 	d.bands, d.bandTasks = ceilDiv(d.n, d.band), ceilDiv(len(d.strips), d.taskStrips)
 	d.chooseWorkers(d.tasks())

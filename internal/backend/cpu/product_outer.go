@@ -15,6 +15,8 @@ const (
 	streamRows  = 24        // the most rows of a for which it is
 	outerBand   = 128 << 10 // bytes of b that stay in the second cache of an AVX2 core; twice that with AVX-512
 	outerBlock  = 2 << 20   // bytes of packed b that a worker keeps
+	chainDepth  = 256       // values of k in a slab, at most, if k is long
+	chainSlabs  = 128       // slabs that one part then adds up
 	stripRows   = 96
 	shortRow    = 512       // bytes
 	nearby      = 32 << 10  // bytes that can be read in any order at no cost
@@ -81,7 +83,13 @@ func (o *outerProduct) bind(int) {
 	if o.batch > 1 && min(m, n) == 1 { // such a product stands for a sum, and a long chain would lose its digits
 		depth = min(depth, vectorDepth)
 	}
-	if o.parts = o.split(depth); o.parts > 1 {
+	if o.parts = o.split(depth); o.long() {
+		depth = min(depth, chainDepth)
+		if slabs := ceilDiv(o.k, depth); slabs > o.parts*chainSlabs {
+			o.parts = roundUp(ceilDiv(slabs, chainSlabs), 2)
+		}
+	}
+	if o.parts > 1 {
 		depth = ceilDiv(o.k, roundUp(ceilDiv(o.k, depth), o.parts))
 		o.Then = nil
 		// Each part reads its rows once, and rows this short are as good as packed.

@@ -43,9 +43,6 @@ func TestLongSumsKeepTheirDigits(t *testing.T) {
 				got := backendtest.Must(session.Floats(rows, slices.Repeat([]float64{term}, rows*cols), slices.Repeat([]float64{1}, rows)))(t)
 				for way, sums := range got {
 					terms, slack := float64(rows*cols/len(sums)), tolerance*term
-					if len(sums) == 1 { // it also has the chains along a row, of up to 2,048 additions
-						slack *= 10
-					}
 					if i := slices.IndexFunc(sums, func(sum float64) bool { return numtest.Far(sum/terms, term, slack) }); i >= 0 {
 						t.Errorf("way %d gives a mean of %v over %v, want %v", way, sums[i]/terms, shape, term)
 					}
@@ -100,6 +97,36 @@ func TestGroupsTakeEachRowOnce(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Whole numbers add exactly, so a term that a stretch, a part or a carry drops or counts twice shows.
+func TestLongSumsTakeEachTermOnce(t *testing.T) {
+	const n, table = 140_007, 700
+	b := ir.NewBuilder(ir.Float32)
+	x, y, indices := b.Input("x", ir.Shape{2, 2, n}), b.Input("y", ir.Shape{2, 2, n}), b.Input("indices", ir.Shape{2, n})
+	tall := b.Reshape(y, ir.Shape{2, n, 2})
+	f := backendtest.Must(b.Func([]*ir.Node{x, y, indices}, []*ir.Node{
+		b.ReduceAxes(ir.Sum, x, 2), b.Total(x), b.MatMul(x, y, false, true), b.MatMul(x, tall, false, false),
+		b.Scatter(tall, indices, table), b.Scatter(b.Slice(tall, 2, 0, 1, 1), indices, table),
+	}))(t)
+	args := backendtest.Arguments(rand.New(rand.NewPCG(1, 2)), f, 1)
+	for _, values := range args {
+		for i, v := range values {
+			values[i] = math.Round(3 * v)
+		}
+	}
+	for i := range args[2] {
+		args[2][i] = float64(i * i % 1009 * (i % 7) % table)
+	}
+	want := backendtest.Expected(t, f, 1, args)
+	for _, level := range kernel.Levels() {
+		session := backendtest.Must(backend.Open(backendtest.Must(New(level, 3))(t), f))(t)
+		for range 2 { // the second run finds what the first has left
+			if got := backendtest.Must(session.Floats(1, args...))(t); !slices.EqualFunc(got, want, floats.Equal) {
+				t.Errorf("%s is wrong", level)
+			}
+		}
 	}
 }
 

@@ -22,6 +22,13 @@ type Gather struct {
 
 func (g *Gather) each(visit func(*int, use)) { readsThenWrites(visit, &g.In, &g.Indices, &g.Out) }
 
+// A float32 sum that is one chain of n additions can be off by n/4 units in the last place.
+// Past these lengths a device must keep that error from growing, in a fixed order.
+const (
+	LongList  = 1 << 10 // of a Scatter's indices
+	LongInner = 1 << 14 // of a Product's inner axis
+)
+
 // Scatter zeroes Out, and adds the listed rows of In into it in their order.
 type Scatter struct {
 	In, Indices, Out int

@@ -8,6 +8,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/compiler/plan"
 )
 
 // Emitted is a function as a Gorgonia graph.
@@ -118,13 +119,19 @@ func (e *emitter) node(n *ir.Node) (*gorgonia.Node, error) {
 		return nativeUnary[n.Op](in[0])
 	case plain && nativeBinary[n.Op] != nil:
 		return nativeBinary[n.Op](in[0], in[1])
-	case plain && n.Op == ir.MatMul && len(n.Shape) == 2 && !slices.Contains(n.In[0].Shape, 1):
+	case plain && n.Op == ir.MatMul && len(n.Shape) == 2 && !slices.Contains(n.In[0].Shape, 1) && !longSum(n):
 		return e.product(n, in)
 	}
 	return e.wrap(n.Describe(), n.In, func(b *ir.Builder, in []*ir.Node) *ir.Node {
 		b.Label = n.Label
 		return b.Like(n, in...)
 	})
+}
+
+// longSum reports whether Gorgonia's product, which is one chain of additions, would lose digits.
+func longSum(product *ir.Node) bool {
+	_, inner := product.In[0].Shape.Matrix(product.TransA)
+	return inner > plan.LongInner
 }
 
 // product gives Gorgonia copies to multiply, as it transposes in place and would

@@ -194,8 +194,9 @@ struct IndexArgs {
   Int shift;
   Int classes;
   Int strips;
+  Address lost;
 };
-static_assert(sizeof(IndexArgs) == 104, "differs from Go's");
+static_assert(sizeof(IndexArgs) == 112, "differs from Go's");
 
 struct RandomArgs {
   Address keys;

@@ -24,6 +24,14 @@ template <class T> INLINE void gather(const IndexArgs& a) {
   }
 }
 
+// add_to is an addition, or a step of Kahan's summation.
+template <class T> INLINE void add_to(const IndexArgs& a, Int at, T x) {
+  const T old = global<T>(a.to)[at];
+  if (a.lost) x += global<T>(a.lost)[at];
+  const T sum = global<T>(a.to)[at] = old + x;
+  if (a.lost) global<T>(a.lost)[at] = fabs(sum) < T(INFINITY) ? x - (sum - old) : T(0);
+}
+
 // One warp makes all the additions to a place, in the order of the indices. It reads
 // 32 indices at a time, and passes over those that belong to other warps.
 template <class T> INLINE void scatter(const IndexArgs& a) {
@@ -32,7 +40,7 @@ template <class T> INLINE void scatter(const IndexArgs& a) {
   ROLLED for (Int task = thread_in_grid() / Warp; task < a.batch * a.classes * a.strips; task += threads_in_grid() / Warp) {
     const Int batch = task / (a.classes * a.strips), col = task % a.strips * Warp + lane;
     const unsigned remainder = unsigned(task / a.strips % a.classes);
-    T* to = global<T>(a.to) + batch * a.length * a.width;
+    const Int table = batch * a.length * a.width;
     ROLLED for (Int first = 0; first < a.count; first += Warp) {
       const T* from = global<T>(a.from) + (batch * a.count + first) * a.width;
       const int place = first + lane < a.count ? place_of<T>(a, batch, first + lane) : -1;
@@ -41,13 +49,13 @@ template <class T> INLINE void scatter(const IndexArgs& a) {
       if (a.width >= WideScatter) {
         ROLLED for (; waiting; waiting &= waiting - 1) {
           const int m = __ffs(waiting) - 1, target = __shfl_sync(all, place, m);
-          if (col < a.width) to[target * a.width + col] += from[m * a.width + col];
+          if (col < a.width) add_to(a, table + target * a.width + col, from[m * a.width + col]);
         }
       } else if (waiting) {
         // Lanes with the same place take turns.
         const int ahead = __popc(__match_any_sync(all, place) & ((1u << lane) - 1));
         ROLLED for (int turn = 0; waiting; waiting = __ballot_sync(all, mine && ahead > turn), turn++) {
-          ROLLED for (int i = 0; i < a.width && mine && ahead == turn; i++) to[place * a.width + i] += from[lane * a.width + i];
+          ROLLED for (int i = 0; i < a.width && mine && ahead == turn; i++) add_to(a, table + place * a.width + i, from[lane * a.width + i]);
           __syncwarp();
         }
       }

@@ -67,6 +67,9 @@ func NewFormula(f *plan.Fused) *Formula {
 // ReducesDown reports whether the array is the result of a reduction over several rows.
 func (a Array) ReducesDown() bool { return a.Reduce != 0 && a.Access != plan.PerRow }
 
+// sumsAlong reports whether the array is the result of a sum over several columns.
+func (a Array) sumsAlong() bool { return a.Reduce == ir.Sum && a.Access != plan.PerCol }
+
 // combiner returns the pointwise op behind a reduction.
 func (a Array) combiner() ir.Op {
 	if a.Reduce == ir.ReduceMax {

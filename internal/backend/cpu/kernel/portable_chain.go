@@ -39,6 +39,26 @@ func portablePointwise[T float](c *chain, instr *instruction) {
 		for i := range to {
 			to[i] = x[i&mx] * y[i&my]
 		}
+	case ir.Abs:
+		for i := range to {
+			to[i] = T(math.Abs(float64(x[i&mx])))
+		}
+	case ir.Less:
+		for i := range to {
+			var holds T
+			if x[i&mx] < y[i&my] {
+				holds = 1
+			}
+			to[i] = holds
+		}
+	case ir.Select:
+		for i := range to {
+			chosen := z[i&mz]
+			if x[i&mx] != 0 {
+				chosen = y[i&my]
+			}
+			to[i] = chosen
+		}
 	case opMulAdd:
 		for i := range to {
 			to[i] = x[i&mx]*y[i&my] + z[i&mz]

@@ -1,10 +1,12 @@
 package kernel
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/violin/violin/internal/backend/cpu/simd"
 	"github.com/violin/violin/internal/backend/cpu/x86"
+	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/compiler/plan"
 )
 
@@ -34,6 +36,10 @@ type Region struct {
 // can be off by n/4 units in the last place, and each group costs one addition more.
 const GroupRows = 64
 
+// A row of longRow vectors or more is summed in stretches of so many passes of its loop. Each starts
+// from zero and is then added to the earlier ones, so that no chain is as long as the region.
+const longRow, stretch = 16, 64
+
 // Groups returns the number of groups in so many rows.
 func Groups(rows int) int { return (rows + GroupRows - 1) / GroupRows }
 
@@ -57,6 +63,7 @@ type sweepSpec struct {
 	vectors int // the most whole vectors to take at once
 	tail    int // the elements after the last whole vector
 	strided bool
+	long    bool // sums along the rows are taken a stretch at a time
 }
 
 // Layout says how the regions of a sweep lie in their arrays.
@@ -80,7 +87,7 @@ func (s *Set) Sweep(f *Formula, cols int, layout Layout) (sweep Sweep, err error
 		sweep.Scratch = sweep.tiling.scratch
 		return sweep, nil
 	}
-	spec := sweepSpec{f.key, min(cols/s.Lanes, simd.MaxCopies), cols % s.Lanes, layout == Strided}
+	spec := sweepSpec{f.key, min(cols/s.Lanes, simd.MaxCopies), cols % s.Lanes, layout == Strided, cols >= longRow*s.Lanes && slices.ContainsFunc(f.Arrays, Array.sumsAlong)}
 	if sweep.routine, err = sweeps.get(s.target, spec, func(w *simd.Writer) { spec.write(w, f) }); err == nil {
 		sweep.Scratch = sweep.routine.Scratch
 	}
@@ -108,23 +115,35 @@ func (spec sweepSpec) write(w *simd.Writer, f *Formula) {
 	var r Region
 	left, rows := x86.CX.Direct(), x86.BX.Direct()
 	k := startWalk(w, f, argument(unsafe.Offsetof(r.Cursors)), x86.R8, x86.R9, x86.R10, x86.R11, x86.R12, x86.R13, x86.R14, x86.R15)
-	whole := func(b *simd.Block, copies int) {
-		w.While(left, copies*w.Lanes(), func() {
-			if spec.strided {
-				k.prefetch(argument(unsafe.Offsetof(r.Ahead)), copies*w.Bytes)
-			}
-			b.Emit()
-			w.Advance(column.Direct(), copies*w.Bytes)
-		})
+	pass := func(b *simd.Block, copies int) {
+		if spec.strided {
+			k.prefetch(argument(unsafe.Offsetof(r.Ahead)), copies*w.Bytes)
+		}
+		b.Emit()
+		w.Advance(column.Direct(), copies*w.Bytes)
+	}
+	earlier := map[int]x86.Operand{} // for each array that is summed in stretches, the total of those that are done
+	for i, a := range f.Arrays {
+		if spec.long && a.sumsAlong() {
+			earlier[i] = w.Reserve(w.Bytes)
+		}
 	}
 	row := func() {
 		w.Move(left, argument(unsafe.Offsetof(r.Cols)))
 		if spec.vectors > 0 {
 			one := k.block(1, w.Lanes())
-			if copies := min(spec.vectors, copiesOf(one)); copies > 1 {
-				whole(k.block(copies, w.Lanes()), copies)
+			widest, copies := one, min(spec.vectors, copiesOf(one))
+			if copies > 1 {
+				widest = k.block(copies, w.Lanes())
 			}
-			whole(one, 1)
+			if spec.long {
+				k.stretches(left, copies*w.Lanes(), earlier, func() { pass(widest, copies) })
+			} else {
+				w.While(left, copies*w.Lanes(), func() { pass(widest, copies) })
+			}
+			if copies > 1 {
+				w.While(left, w.Lanes(), func() { pass(one, 1) })
+			}
 		}
 		if spec.tail > 0 {
 			w.If(left, func() { k.block(1, spec.tail).Emit() })
@@ -134,9 +153,9 @@ func (spec sweepSpec) write(w *simd.Writer, f *Formula) {
 	w.Through(w.Move, groups, argument(unsafe.Offsetof(r.groups)))
 	w.Move(rows, argument(unsafe.Offsetof(r.firstRows)))
 	w.RepeatOnceOrMore(groups, func() {
-		k.reducing(plan.Once, func() {
+		k.reducing(plan.Once, earlier, func() {
 			w.RepeatOnceOrMore(rows, func() {
-				k.reducing(plan.PerRow, row)
+				k.reducing(plan.PerRow, earlier, row)
 				k.nextRow()
 			})
 		})
@@ -156,13 +175,43 @@ func copiesOf(one *simd.Block) int {
 	return copies
 }
 
+// stretches runs pass, which takes step columns, while so many are left. After each
+// stretch it moves the running sums to the earlier ones.
+func (k *walk) stretches(left x86.Operand, step int, earlier map[int]x86.Operand, pass func()) {
+	add, restart := k.NewBlock(1, k.Lanes()), k.NewBlock(1, k.Lanes())
+	for i := range k.Arrays {
+		if total, ok := earlier[i]; ok {
+			add.Keep(total, add.Apply(ir.Add, add.Slot(total), add.Slot(k.vectors[i])))
+			restart.Keep(k.vectors[i], restart.Number(0))
+		}
+	}
+	beyond := k.Reserve(8) // the columns after this stretch, or minus those that it lacks
+	top := k.NewLabel()
+	k.Place(top)
+	k.Move(beyond, left)
+	k.Advance(beyond, -stretch*step)
+	k.If(beyond, func() { k.Set(left, stretch*step) })
+	k.While(left, step, pass)
+	add.Emit()
+	restart.Emit()
+	k.If(beyond, func() {
+		k.Move(left, beyond)
+		k.JumpIf(x86.Positive, top) // always, since a move keeps the flags
+	})
+}
+
 // reducing starts the reductions with an access, runs body, and stores their results.
-func (k *walk) reducing(access plan.Access, body func()) {
+func (k *walk) reducing(access plan.Access, earlier map[int]x86.Operand, body func()) {
 	before, after := k.NewBlock(1, k.Lanes()), k.NewBlock(1, 1)
 	for i, a := range k.Arrays {
 		if a.Reduce != 0 && a.Access == access {
 			before.Keep(k.vectors[i], before.Number(a.identity()))
-			after.Write(k.place(i), after.Fold(a.combiner(), after.Slot(k.vectors[i])))
+			result := after.Slot(k.vectors[i])
+			if total, ok := earlier[i]; ok {
+				before.Keep(total, before.Number(0))
+				result = after.Apply(ir.Add, result, after.Slot(total))
+			}
+			after.Write(k.place(i), after.Fold(a.combiner(), result))
 		}
 	}
 	before.Emit()
