@@ -12,6 +12,7 @@ import (
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/compiler/interp"
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/sys/hostmem"
 )
 
 // NaNError says where a NaN first appeared.
@@ -73,6 +74,14 @@ func (f *Function) at(inputs []tensor.Tensor, dtype ir.DType) (*ir.Func, [][]flo
 	}
 	_, data, err := arguments(fixed, inputs)
 	if err != nil {
+		return nil, nil, err
+	}
+	var elements float64
+	for _, n := range slices.Concat(fixed.Inputs(), fixed.Outputs()) {
+		elements += float64(n.Shape.Size())
+	}
+	const copies = 3 // in float64: the values, a random direction, and a moved point
+	if err := hostmem.Reserve(hostmem.Bytes(copies * 8 * elements)); err != nil {
 		return nil, nil, err
 	}
 	args := make([][]float64, len(data))

@@ -92,7 +92,11 @@ func TestGorgoniasConvnet(t *testing.T) {
 	if text := training.String(); strings.Count(text, "= conv[") != 3 || strings.Contains(text, "transpose") {
 		t.Errorf("want three convolutions and no transpose in\n%v", text)
 	}
-	inference := e.check(t, G.Nodes{cost, out}, G.EvalMode())[0][0]
+	inference := e.check(t, G.Nodes{cost}, G.EvalMode())[0][0]
+	// The machine gives logarithms, as Log has changed the softmax.
+	if total := floats.Sum(run(must(engine.Import(e.inputs, cost, out)), nil, e.values...)[1]); numtest.Far(total, batch, 1e-12) {
+		t.Errorf("the probabilities of %d images add up to %v", batch, total)
+	}
 	if dropped := run(training, nil, e.values...)[0][0]; dropped == inference || !finite.All(dropped) {
 		t.Errorf("the cost is %v with dropout, and %v without", dropped, inference)
 	}

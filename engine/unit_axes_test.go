@@ -51,8 +51,8 @@ func TestOpsAgreeWithGorgoniaOnAxesOfLengthOne(t *testing.T) {
 				continue
 			}
 			if compared++; refusal != nil {
-				// The machine makes something up for groups and windows that do not fit.
-				if text := refusal.Error(); strings.Contains(text, "do not divide") || strings.Contains(text, "does not fit") {
+				// The machine makes something up for groups and windows that do not fit, and takes one example for a batch.
+				if text := refusal.Error(); strings.Contains(text, "do not divide") || strings.Contains(text, "does not fit") || strings.Contains(text, "single example") {
 					continue
 				}
 				t.Errorf("%s of %v: %v", name, shapes, refusal)

@@ -2,7 +2,6 @@ package ops
 
 import (
 	"fmt"
-	"math"
 
 	"gorgonia.org/gorgonia"
 
@@ -34,34 +33,6 @@ func LayerNorm(x, scale, bias *gorgonia.Node, epsilon float64) (*gorgonia.Node, 
 	return gorgon.Define("layernorm", func(b *ir.Builder, in []*ir.Node) *ir.Node {
 		return b.Add(b.Mul(b.Normalize(in[0], epsilon, len(in[0].Shape)-1), in[1]), in[2])
 	}, x, scale, bias)
-}
-
-// Attention is softmax(Q K' / sqrt(d)) V (Vaswani et al., 2017). The last two axes
-// of each operand are positions and features; any before them, such as the batch and
-// the heads, must match. The mask, which may be nil, broadcasts against
-// (..., queries, keys), and is false or 0 where a query may not see a key. A query
-// that may see none gives zeros.
-func Attention(query, key, value, mask *gorgonia.Node) (*gorgonia.Node, error) {
-	args := gorgonia.Nodes{query, key, value}
-	if mask != nil {
-		args = append(args, mask)
-	}
-	return gorgon.Define("attention", attention, args...)
-}
-
-func attention(b *ir.Builder, in []*ir.Node) *ir.Node {
-	query, last := in[0], len(in[0].Shape)-1
-	if last < 1 {
-		return b.Fail(fmt.Errorf("the queries need axes for positions and features, and have shape %v", query.Shape))
-	}
-	scores := b.StackedMatMul(b.Scale(1/math.Sqrt(float64(query.Shape[last])), query), in[1], false, true)
-	for _, mask := range in[3:] {
-		scores = b.Apply(ir.Select, b.Broadcast(mask, scores.Shape), scores, b.Scalar(math.Inf(-1)))
-	}
-	weights := b.Apply(ir.Exp, b.Sub(scores, b.FiniteMax(scores, last)))
-	total := b.ReduceAxes(ir.Sum, weights, last)
-	// Dividing after the product spares a pass over the weights.
-	return b.Div(b.StackedMatMul(weights, in[2], false, false), b.Add(total, b.Apply(ir.Equal, total, b.Scalar(0))))
 }
 
 // CrossEntropy gives, for each integer label, minus its log-probability under the

@@ -20,15 +20,32 @@ import (
 // shape and name; this refuses to.
 func Input(g *gorgonia.ExprGraph, dtype tensor.Dtype, name string, shape ...int) (n *gorgonia.Node, err error) {
 	defer gorgon.Guard(&err)
+	if err := checkPlace(g, fmt.Sprintf("input %q", name), shape); err != nil {
+		return nil, err
+	}
+	// Asking Gorgonia for it again would mark the old input as merged.
+	taken := slices.ContainsFunc(g.AllNodes(), func(old *gorgonia.Node) bool {
+		return old.Op() == nil && old.Name() == name && old.Dtype() == dtype && slices.Equal(old.Shape(), shape)
+	})
+	if before := len(g.AllNodes()); !taken {
+		if n = gorgonia.NewTensor(g, dtype, len(shape), gorgonia.WithName(name), gorgonia.WithShape(shape...)); len(g.AllNodes()) > before {
+			return n, nil
+		}
+	}
+	return nil, fmt.Errorf("the graph already has an input %q of shape %v", name, shape)
+}
+
+func checkPlace(g *gorgonia.ExprGraph, what string, shape []int) error {
 	if g == nil || slices.ContainsFunc(shape, func(length int) bool { return length < 1 }) {
-		return nil, fmt.Errorf("input %q needs a graph and positive lengths, and has shape %v", name, shape)
+		return fmt.Errorf("%s needs a graph and positive lengths, and has shape %v", what, shape)
 	}
-	before := len(g.AllNodes())
-	n = gorgonia.NewTensor(g, dtype, len(shape), gorgonia.WithName(name), gorgonia.WithShape(shape...))
-	if len(g.AllNodes()) == before {
-		return nil, fmt.Errorf("the graph already has an input %q of shape %v", name, shape)
-	}
-	return n, nil
+	return nil
+}
+
+// Distinct is x as a node of its own, so that Gorgonia merges nothing that is built on it with
+// what is built on x. A second Dropout, BatchNorm, Sparsemax or convolution of one node needs that.
+func Distinct(x *gorgonia.Node) (*gorgonia.Node, error) {
+	return unary("distinct", x, func(_ *ir.Builder, x *ir.Node) *ir.Node { return x })
 }
 
 var constants atomic.Uint64

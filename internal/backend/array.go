@@ -1,12 +1,14 @@
 package backend
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
 
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
 )
 
@@ -114,6 +116,9 @@ func (a *Array) Contents() ([]byte, error) {
 	if host, ok := a.block.Memory.(interface{ Bytes() []byte }); ok {
 		return host.Bytes()[a.offset:][:a.Size()], nil
 	}
+	if err := hostmem.Reserve(int64(a.Size())); err != nil {
+		return nil, err
+	}
 	data := raw.NewBytes(a.Size())
 	return data, a.ReadBytes(0, data)
 }
@@ -159,11 +164,22 @@ func (a *Array) Randomize(random *rand.Rand, deviation float64) error {
 
 // Read returns a copy of count elements.
 func (a *Array) Read(start, count int) ([]float64, error) {
-	data := raw.NewBytes(count * a.dtype.Size())
-	if err := a.ReadBytes(start*a.dtype.Size(), data); err != nil {
+	size := a.dtype.Size()
+	if err := cmp.Or(a.holds(start*size, count*size), hostmem.Reserve(8*int64(count))); err != nil {
 		return nil, err
 	}
-	return Decode(a.dtype, data), nil
+	// Float32 elements are read into the second half, and widened from the front, so they need no second copy.
+	values := make([]float64, count)
+	data := raw.Bytes(values)[(8-size)*count:]
+	if err := a.ReadBytes(start*size, data); err != nil {
+		return nil, err
+	}
+	if a.dtype == ir.Float32 {
+		for i, x := range raw.Floats[float32](data) {
+			values[i] = float64(x)
+		}
+	}
+	return values, nil
 }
 
 // Values returns a copy of all elements.

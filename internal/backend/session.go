@@ -2,6 +2,7 @@ package backend
 
 import (
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
 )
 
@@ -39,7 +40,7 @@ func (s *Session) Run(rows int, inputs [][]byte) ([][]byte, error) {
 	data := append(make([][]byte, 0, len(s.args)), inputs...)
 	for _, out := range s.f.Outputs() {
 		bytes := out.Shape.Size().At(rows) * s.f.DType().Size()
-		if err := s.device.Reserve(int64(bytes)); err != nil {
+		if err := hostmem.Reserve(int64(bytes)); err != nil {
 			return nil, err
 		}
 		data = append(data, raw.NewBytes(bytes))
@@ -76,6 +77,9 @@ func (s *Session) Run(rows int, inputs [][]byte) ([][]byte, error) {
 func (s *Session) Floats(rows int, inputs ...[]float64) ([][]float64, error) {
 	data := make([][]byte, len(inputs))
 	for i, values := range inputs {
+		if err := s.reserveConverted(4 * len(values)); err != nil {
+			return nil, err
+		}
 		data[i] = Encode(s.f.DType(), values)
 	}
 	data, err := s.Run(rows, data)
@@ -84,9 +88,20 @@ func (s *Session) Floats(rows int, inputs ...[]float64) ([][]float64, error) {
 	}
 	outputs := make([][]float64, len(data))
 	for i := range data {
+		if err := s.reserveConverted(2 * len(data[i])); err != nil {
+			return nil, err
+		}
 		outputs[i] = Decode(s.f.DType(), data[i])
 	}
 	return outputs, nil
+}
+
+// reserveConverted asks for the bytes of a copy that only float32 needs.
+func (s *Session) reserveConverted(bytes int) error {
+	if s.f.DType() == ir.Float64 {
+		return nil
+	}
+	return hostmem.Reserve(int64(bytes))
 }
 
 func (s *Session) hold(i, bytes int) error {

@@ -2,6 +2,7 @@ package gorgon
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -14,7 +15,7 @@ import (
 	"github.com/violin/violin/internal/compiler/ir"
 )
 
-// Gorgonia's op types are not exported. This file and layers.go alone know their
+// Gorgonia's op types are not exported. This file, layers.go and merges.go alone know their
 // names and fields, and the import tests pin each of them.
 
 func typeName(n *gorgonia.Node) string {
@@ -138,6 +139,8 @@ func isLogSoftmax(n *gorgonia.Node) bool {
 // is NaN, so those can only have been meant for the softmax.
 func (im *importer) unary(name string, x *ir.Node, logSoftmax bool) *ir.Node {
 	switch {
+	case name == "ln" && isFalseLogSumExp(x):
+		return im.Fail(errors.New("this is Gorgonia's LogSumExp, which adds the maximum before it takes the logarithm; use ops.LogSumExp"))
 	case logSoftmax && name == "log2":
 		return im.Scale(math.Log2E, x)
 	case logSoftmax && (name == "sqrt" || name == "invSqrt"):
@@ -161,6 +164,19 @@ func (im *importer) unary(name string, x *ir.Node, logSoftmax bool) *ir.Node {
 		return im.Apply(op, x)
 	}
 	return nil
+}
+
+// isFalseLogSumExp reports whether x is sum(exp(a - max(a))) + max(a).
+func isFalseLogSumExp(x *ir.Node) bool {
+	if x = x.Storage(); x.Op != ir.Add {
+		return false
+	}
+	largest, sum := x.In[0].Storage(), x.In[1].Storage()
+	if largest.Op != ir.ReduceMax || sum.Op != ir.Sum || sum.In[0].Op != ir.Exp {
+		return false
+	}
+	shifted := sum.In[0].In[0]
+	return shifted.Op == ir.Sub && shifted.In[0] == largest.In[0] && shifted.In[1].Op == ir.Broadcast && shifted.In[1].In[0].Storage() == largest
 }
 
 // convert rounds toward zero for an integer type, as Go does.

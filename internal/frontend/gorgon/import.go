@@ -31,7 +31,7 @@ func Import(inputs, outputs []*gorgonia.Node) (f *ir.Func, err error) {
 	for i, n := range inputs {
 		switch other := hashes[n.Hashcode()]; {
 		case other == n:
-			return nil, fmt.Errorf("input %q is listed twice; Gorgonia merges inputs of one shape unless their names differ", n.Name())
+			return nil, fmt.Errorf("input %q is listed twice; Gorgonia merges inputs of one shape unless their names differ, which ops.Input checks", n.Name())
 		case other != nil:
 			return nil, fmt.Errorf("inputs %q and %q have the same hash, so Gorgonia confuses what is built on them; rename one", other.Name(), n.Name())
 		}
@@ -39,12 +39,15 @@ func Import(inputs, outputs []*gorgonia.Node) (f *ir.Func, err error) {
 		if im.Label = inputName(n, i); im.checkType(n) {
 			in[i] = im.InputFrom(ir.Source{Kind: KindOf(n.Dtype())}, im.Label, shapeOf(n))
 		}
-		im.values[n] = in[i]
+		im.values[n], im.reached = in[i], append(im.reached, n)
 	}
 	out := make([]*ir.Node, len(outputs))
 	for i, n := range outputs {
-		out[i] = im.value(n)
+		if out[i] = im.value(n); isLogSoftmax(n) && !im.isInput(n) && im.historyOf(n.Graph()).loggedInProduct(n) {
+			out[i] = im.Apply(ir.Exp, out[i])
+		}
 	}
+	im.checkMerges(outputs)
 	return im.Func(in, out)
 }
 
@@ -70,9 +73,11 @@ func inputName(n *gorgonia.Node, index int) string {
 
 type importer struct {
 	*ir.Builder
-	values map[*gorgonia.Node]*ir.Node
-	inputs gorgonia.Nodes
-	first  *gorgonia.Node // sets the element type
+	values  map[*gorgonia.Node]*ir.Node
+	inputs  gorgonia.Nodes
+	reached gorgonia.Nodes // in the order that they were
+	history *history
+	first   *gorgonia.Node // sets the element type
 }
 
 func shapeOf(n *gorgonia.Node) ir.Shape { return ir.ShapeOf(n.Shape()...) }
@@ -89,7 +94,7 @@ var childrenField, _ = reflect.TypeFor[gorgonia.Node]().FieldByName("children")
 func (im *importer) checkType(n *gorgonia.Node) bool {
 	switch {
 	case !Accepts(im.DType(), true, n.Dtype()):
-		im.Fail(fmt.Errorf("it is %v with shape %v, but %s is %v with shape %v; a graph has one type, and Gorgonia merges constants that print alike",
+		im.Fail(fmt.Errorf("it is %v with shape %v, but %s is %v with shape %v; a graph has one type, and Gorgonia merges constants that print alike, unless they come from ops.Const",
 			n.Dtype(), shapeOf(n), im.first.Name(), im.DType(), shapeOf(im.first)))
 	case !n.IsScalar() && len(n.Shape()) == 0 && n.Op() == nil:
 		im.Fail(errors.New("it has no shape; give it one with WithShape"))
@@ -111,7 +116,7 @@ func (im *importer) value(n *gorgonia.Node) *ir.Node {
 	var in []*ir.Node
 	operands := children(n)
 	if patches := im.unfolded(n); patches != nil {
-		operands = gorgonia.Nodes{children(patches)[0], operands[1]}
+		operands, im.reached = gorgonia.Nodes{children(patches)[0], operands[1]}, append(im.reached, patches)
 	}
 	for _, child := range operands {
 		// Operands are older than their users, unless the node has been recycled.
@@ -132,7 +137,7 @@ func (im *importer) value(n *gorgonia.Node) *ir.Node {
 	if want := shapeOf(n); result.Shape.Size() != want.Size() {
 		result = im.Fail(fmt.Errorf("Gorgonia gave it shape %v, but its operands give %v; see package ops", want, result.Shape)) //nolint:staticcheck // a name
 	}
-	im.values[n] = im.Reshape(result, shapeOf(n))
+	im.values[n], im.reached = im.Reshape(result, shapeOf(n)), append(im.reached, n)
 	return im.values[n]
 }
 

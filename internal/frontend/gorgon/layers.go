@@ -1,11 +1,10 @@
 package gorgon
 
 import (
+	"errors"
 	"fmt"
-	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/stat/distuv"
 	"gorgonia.org/gorgonia"
 
 	"github.com/violin/violin/internal/compiler/ir"
@@ -35,7 +34,7 @@ func (im *importer) layer(n *gorgonia.Node, op attributes, in []*ir.Node) *ir.No
 		}
 		return im.dropout(in[0], op.real("probability"), int(n.ID()))
 	case "randomOp":
-		return im.random(op, shapeOf(n), int(n.ID()))
+		return distributionOf(op).Draw(im.Builder, shapeOf(n), int(n.ID()))
 	case "byIndicesOp":
 		return im.Take(in[0], op.number("axis"), in[1])
 	case "sparsemaxOp":
@@ -97,11 +96,25 @@ func (im *importer) window(op attributes, image *ir.Node, pad, farPad, dilation 
 
 // patches unfolds images to (batch, height, width, channels x taps).
 func (im *importer) patches(images *ir.Node, w ir.Window) *ir.Node {
-	pixels, taps, results := w.Image[0]*w.Image[1], w.Size[0]*w.Size[1], w.Result[0]*w.Result[1]
-	places := slices.Repeat([]float64{float64(pixels)}, results*taps) // the padding reads one zero after the last pixel
-	w.Taps(func(result, tap, pixel int) { places[result*taps+tap] = float64(pixel) })
-	padded := im.Pad(im.Reshape(images, images.Shape[:2].Append(ir.Dim(pixels))), 2, 0, 1, ir.Dim(pixels+1))
-	return im.MoveAxis(im.Take(padded, 2, im.Const(places, ir.ShapeOf(results, taps))), 1, 2)
+	// A tap's place in the padded image is a sum of four terms, so no table of them all is needed yet.
+	padded, places, pitch := images, im.Scalar(0), 1
+	for axis := 1; axis >= 0; axis-- {
+		length := max(w.Pad[axis]+w.Image[axis], (w.Result[axis]-1)*w.Stride[axis]+(w.Size[axis]-1)*w.Dilation[axis]+1)
+		padded = im.Pad(padded, 2+axis, w.Pad[axis], 1, ir.Dim(length))
+		places = im.Add(places, im.Add(im.multiples(w.Stride[axis]*pitch, w.Result[axis], axis), im.multiples(w.Dilation[axis]*pitch, w.Size[axis], 2+axis)))
+		pitch *= length
+	}
+	results, taps := w.Result[0]*w.Result[1], w.Size[0]*w.Size[1]
+	return im.MoveAxis(im.Take(im.Reshape(padded, images.Shape[:2].Append(ir.Dim(pitch))), 2, im.Reshape(places, ir.ShapeOf(results, taps))), 1, 2)
+}
+
+// multiples returns the first so many multiples of step, along one of four axes.
+func (im *importer) multiples(step, count, axis int) *ir.Node {
+	values := make([]float64, count)
+	for i := range values {
+		values[i] = float64(i * step)
+	}
+	return im.Const(values, ir.Ones(4).With(axis, ir.Dim(count)))
 }
 
 // averagePool divides by the size of the window, padding included. Gorgonia's
@@ -118,12 +131,24 @@ func (im *importer) averagePool(images *ir.Node, w ir.Window) *ir.Node {
 // batchNorm uses the batch's statistics in training. For inference it copies the running ones.
 func (im *importer) batchNorm(norm *gorgonia.BatchNormOp, op attributes, x *ir.Node) *ir.Node {
 	x = im.Reshape(x, x.Shape[:2].Append(x.Shape[2:].Size()))
-	if op.flag("training") {
+	switch training := op.flag("training"); {
+	case training && x.Shape[0] == 1: // Batch and package curvature would apply it to each example apart
+		return im.Fail(errors.New("a BatchNorm in training mode takes its statistics from a batch, and this one has a single example; " +
+			"build it on the whole batch, call its SetTraining(false) to use the running statistics, or use GroupNorm or ops.LayerNorm"))
+	case training:
 		return im.Normalize(x, op.real("epsilon"), 0, 2)
 	}
-	mean, variance := norm.Stats()
+	runningMean, runningVariance := norm.Stats()
 	shape := ir.Shape{x.Shape[1], 1}
-	return im.Div(im.Sub(x, im.literal(mean, shape)), im.Apply(ir.Sqrt, im.Shift(op.real("epsilon"), im.literal(variance, shape))))
+	mean, variance := im.literal(runningMean, shape), im.literal(runningVariance, shape)
+	if allZero(mean) && allZero(variance) { // never set: Gorgonia's own Reset, like PyTorch, starts the variance at 1
+		variance = im.Scalar(1)
+	}
+	return im.Div(im.Sub(x, mean), im.Apply(ir.Sqrt, im.Shift(op.real("epsilon"), variance)))
+}
+
+func allZero(constant *ir.Node) bool {
+	return constant.IsFill(0) || constant.Op == ir.Const && !slices.ContainsFunc(constant.Data, func(x float64) bool { return x != 0 })
 }
 
 func (im *importer) groupNorm(x *ir.Node, groups ir.Dim, epsilon float64) *ir.Node {
@@ -144,39 +169,6 @@ func (im *importer) dropout(x *ir.Node, probability float64, stream int) *ir.Nod
 	}
 	kept := im.Apply(ir.Less, im.Random(stream, x.Shape), im.Scalar(1-probability))
 	return im.Apply(ir.Select, kept, im.Scale(1/(1-probability), x), im.Scalar(0))
-}
-
-// The distributions of a random node, as Gorgonia numbers them.
-const (
-	uniform = iota
-	gaussian
-	binomial
-)
-
-// maxTrials bounds a binomial node, which makes a comparison for each trial.
-const maxTrials = 1 << 16
-
-func (im *importer) random(op attributes, shape ir.Shape, stream int) *ir.Node {
-	a, b := op.real("a"), op.real("b")
-	switch op.FieldByName("which").Uint() {
-	case uniform:
-		return im.Shift(a, im.Scale(b-a, im.Random(stream, shape)))
-	case gaussian: // by Box and Muller's method
-		pairs := im.Random(stream, ir.Shape{2, shape.Size()})
-		radius := im.Apply(ir.Sqrt, im.Scale(-2, im.Apply(ir.Log, im.Slice(pairs, 0, 0, 1, 1))))
-		return im.Shift(a, im.Scale(b, im.Mul(radius, im.Apply(ir.Cos, im.Scale(2*math.Pi, im.Slice(pairs, 0, 1, 1, 1))))))
-	case binomial: // by inverting the distribution function
-		if !(a >= 0 && a <= maxTrials && b >= 0 && b <= 1) {
-			return im.Fail(fmt.Errorf("a binomial takes up to %d trials and a probability, not %v and %v", maxTrials, a, b))
-		}
-		levels := make([]float64, max(int(a), 1))
-		for k := range levels {
-			levels[k] = im.DType().Round(distuv.Binomial{N: math.Floor(a), P: b}.CDF(float64(k)))
-		}
-		passed := im.Apply(ir.Less, im.Const(levels, ir.ShapeOf(len(levels))), im.Random(stream, ir.Shape{shape.Size(), 1}))
-		return im.ReduceAxes(ir.Sum, passed, 1)
-	}
-	return nil
 }
 
 // sparsemax projects onto the simplex (Martins and Astudillo, 2016). Only the

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"unsafe"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
 )
 
@@ -77,6 +79,9 @@ func elements[T raw.Float | integer | bool](v gorgonia.Value) ([]T, error) {
 	if len(backing) == size && (len(strides) < len(shape) || slices.Equal(strides, shape.CalcStrides())) {
 		return backing, nil
 	}
+	if err := hostmem.Reserve(int64(size) * int64(unsafe.Sizeof(backing[0]))); err != nil {
+		return nil, err
+	}
 	values := make([]T, size)
 	for i := range values {
 		at, rest := 0, i
@@ -91,6 +96,10 @@ func elements[T raw.Float | integer | bool](v gorgonia.Value) ([]T, error) {
 // FloatsOf returns a copy of the elements of v, which may be integers or booleans.
 func FloatsOf(v gorgonia.Value) (values []float64, err error) {
 	defer Guard(&err)
+	// That is room for the copy, and for the narrower one that most callers then make.
+	if err := hostmem.Reserve(int64(v.Shape().TotalSize()) * (8 + int64(v.Dtype().Size()))); err != nil {
+		return nil, err
+	}
 	if IsInteger(v.Dtype()) {
 		return integerReaders[v.Dtype().Kind()](v)
 	}
@@ -98,8 +107,10 @@ func FloatsOf(v gorgonia.Value) (values []float64, err error) {
 	if err != nil {
 		return nil, err
 	}
-	dtype, err := DTypeOf(v.Dtype())
-	return slices.Clone(backend.Decode(dtype, data)), err
+	if v.Dtype() == tensor.Float32 {
+		return backend.Decode(ir.Float32, data), nil
+	}
+	return slices.Clone(raw.Floats[float64](data)), nil
 }
 
 // NewTensor returns a tensor that uses data as its memory, unless it has rank 0.
