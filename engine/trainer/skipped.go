@@ -37,7 +37,7 @@ func (t *Trainer) reportSkipped() error {
 
 // read returns the one element of an array, and allocates nothing.
 func (t *Trainer) read(array *backend.Array) (float64, error) {
-	data := raw.Bytes(t.scalar[:])[:array.DType().Size()]
+	data := raw.Bytes(t.scalar)[:array.DType().Size()]
 	if err := array.ReadBytes(0, data); err != nil || array.DType() == ir.Float64 {
 		return t.scalar[0], err
 	}

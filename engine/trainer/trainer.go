@@ -27,7 +27,7 @@ type Trainer struct {
 	state   []*backend.Array
 	rate    *backend.Array
 	skipped *backend.Array // counts the skipped steps that have not been reported
-	scalar  [1]float64     // where one element is read to, aligned for either type
+	scalar  []float64      // where one element is read to; cgo would refuse memory inside this struct
 	outputs []buffer
 	fed     []buffer // the batch that Feed uploads
 	arrays  []*engine.Array
@@ -48,7 +48,7 @@ func New(loss *engine.Function, params []Param, s Settings) (*Trainer, error) {
 	if err := cmp.Or(s.check(), checkLoss(f, params)); err != nil {
 		return nil, err
 	}
-	t := &Trainer{params: slices.Clone(params), device: cpu.OrDefault((*backend.Handle)(s.Backend))}
+	t := &Trainer{scalar: make([]float64, 1), params: slices.Clone(params), device: cpu.OrDefault((*backend.Handle)(s.Backend))}
 	program, err := t.compile(f, s)
 	if err != nil {
 		return nil, err
