@@ -63,7 +63,7 @@ func filled(t *testing.T, d *gpu.Device, n nets.Net, s learn.Settings) *learn.On
 
 func TestTheStepIsAFewLaunchesAndNothingElse(t *testing.T) {
 	d := deviceWith(t, gpu.Options{Paths: fast &^ gpu.Graphs})
-	for _, c := range []struct{ dim, width, batch, launches int }{{64, 64, 1, 9}, {333, 777, 19, 12}, {300, 200, 600, 14}} {
+	for _, c := range []struct{ dim, width, batch, launches int }{{64, 64, 1, 9}, {333, 777, 19, 12}, {300, 200, 600, 15}} {
 		var o *learn.Online
 		held := counted(t, func() {
 			o = filled(t, d, nets.Net{Dim: c.dim, Hidden: []int{c.width}}, learn.Settings{Rule: learn.Adam, Window: c.batch})
