@@ -52,7 +52,7 @@ func maskedScores(b *ir.Builder, query, key, value, mask *ir.Node, shape ir.Shap
 	if b.Broadcast(mask, shape); b.Err() != nil {
 		return mask, value
 	}
-	seen, bias := readMask(b, b.Reshape(mask, append(ir.Ones(len(shape)-len(mask.Shape)), mask.Shape...)), mask.Integer)
+	seen, bias := readMask(b, b.Reshape(mask, append(ir.Ones(len(shape)-len(mask.Shape)), mask.Shape...)), mask.Integer())
 	faults := zero
 	clean := func(x *ir.Node) *ir.Node {
 		finite := b.Apply(ir.Less, b.Apply(ir.Abs, x), infinity)

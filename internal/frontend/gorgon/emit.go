@@ -130,7 +130,7 @@ func (e *emitter) node(n *ir.Node) (*gorgonia.Node, error) {
 
 // longSum reports whether Gorgonia's product, which is one chain of additions, would lose digits.
 func longSum(product *ir.Node) bool {
-	_, inner := product.In[0].Shape.Matrix(product.TransA)
+	_, inner := product.In[0].Shape.Matrix(product.Transposes().A)
 	return inner > plan.LongInner
 }
 

@@ -148,7 +148,7 @@ func (im *importer) batchNorm(norm *gorgonia.BatchNormOp, op attributes, x *ir.N
 }
 
 func allZero(constant *ir.Node) bool {
-	return constant.IsFill(0) || constant.Op == ir.Const && !slices.ContainsFunc(constant.Data, func(x float64) bool { return x != 0 })
+	return constant.IsFill(0) || constant.Op == ir.Const && !slices.ContainsFunc(constant.Data(), func(x float64) bool { return x != 0 })
 }
 
 func (im *importer) groupNorm(x *ir.Node, groups ir.Dim, epsilon float64) *ir.Node {
