@@ -8,7 +8,6 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/violin/violin/cmd/violin/internal/problem"
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/violin"
 )
@@ -43,15 +42,6 @@ func TestTheBoundsHoldAsOftenAsTheyClaim(t *testing.T) {
 	}
 }
 
-func TestTheStartOfTheSaddleIsNeverCertified(t *testing.T) {
-	for seed := range uint64(200) {
-		p, s := builtIn(t, "saddle", []string{"", "auto"}[seed%2], problem.Options{Seed: seed})
-		if c := certifyStart(t, p.Mean, s); c.Answer == violin.Yes || floats.Norm(c.Action, 2) != 0 {
-			t.Errorf("seed %d: %+v", seed, c)
-		}
-	}
-}
-
 func TestCertificatesRespectConstraints(t *testing.T) {
 	slope := func(a []float64) float64 { return a[0] - a[1]*a[1] }
 	for name, c := range map[string]struct {
@@ -61,13 +51,6 @@ func TestCertificatesRespectConstraints(t *testing.T) {
 		s := boxed(2, 0)
 		if s.Start = c.start; certifyStart(t, slope, s).Answer != c.want {
 			t.Errorf("%s: got %+v", name, certifyStart(t, slope, s))
-		}
-	}
-	for _, model := range []string{"", "auto"} {
-		p, s := builtIn(t, "sparse-net", model, problem.Options{Dim: 100})
-		s.Certify, s.StopAt, s.Budget = &violin.Tolerances{}, nil, 800
-		if r := maximize(t, p.Mean, s); r.Certificate.Answer != violin.Yes || r.Queries > s.Budget {
-			t.Errorf("a converged run of model %q gave %+v after %d queries", model, r.Certificate, r.Queries)
 		}
 	}
 }

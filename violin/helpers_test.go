@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/violin/violin/cmd/violin/internal/modelspec"
-	"github.com/violin/violin/cmd/violin/internal/problem"
 	"github.com/violin/violin/internal/backend/backendtest"
+	"github.com/violin/violin/nets"
+	"github.com/violin/violin/nets/learn"
 	"github.com/violin/violin/violin"
 )
 
@@ -37,18 +37,14 @@ func boxed(dim, budget int) violin.Settings {
 	return violin.Settings{Dim: dim, Budget: budget, Lower: fill(-1, dim), Upper: fill(1, dim)}
 }
 
-// builtIn returns a problem, and settings that stop at its goal under the named
-// model or, for "", its own.
-func builtIn(t *testing.T, name, chosen string, o problem.Options) (*problem.Problem, violin.Settings) {
-	p := backendtest.Must(problem.New(name, o))(t)
-	s, spec := p.Settings, p.Model
-	if s.Seed, s.StopAt = o.Seed, new(p.Goal()); chosen != "" {
-		spec = modelspec.Spec{Name: chosen}.Over(spec, false)
+// netLearner is that of the command's model net.
+func netLearner(t *testing.T, dim int) func(uint64) (learn.Learner, error) {
+	class := backendtest.Must(nets.Net{Dim: dim, Hidden: []int{16}, Bias: true, Radius: 4}.Class())(t)
+	loss := learn.PaperLoss(4, 16)
+	loss.SlopeV, loss.Curvature = 1, 0.2/16
+	return func(seed uint64) (learn.Learner, error) {
+		return learn.NewOnline(class, learn.Settings{Loss: loss, Seed: seed})
 	}
-	if spec.Name != "" {
-		backendtest.Must(spec.Apply(&s, nil))(t)
-	}
-	return p, s
 }
 
 // methods lists the default method, and Algorithm 1 on a rescaled net.
@@ -56,7 +52,9 @@ func methods(t *testing.T, s violin.Settings, test func(*testing.T, violin.Setti
 	for _, name := range []string{"auto", "net"} {
 		t.Run(name, func(t *testing.T) {
 			s := s
-			backendtest.Must(modelspec.Spec{Name: name}.Apply(&s, nil))(t)
+			if name == "net" {
+				s.Rescale, s.Learner = true, netLearner(t, s.Dim)
+			}
 			test(t, s)
 		})
 	}

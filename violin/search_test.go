@@ -14,40 +14,11 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/violin/violin/cmd/violin/internal/problem"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/internal/numeric/numtest"
 	"github.com/violin/violin/nets/learn"
 	"github.com/violin/violin/violin"
 )
-
-func TestBuiltInProblemsAreSolvedWithinTheirBudgets(t *testing.T) {
-	for _, c := range []struct {
-		name, model string
-		dim, most   int
-	}{
-		{"sparse-net", "", 100, 250}, {"sparse-net", "", 1000, 400}, {"saddle", "", 100, 900}, {"concave-net", "", 300, 650},
-		{"sparse-linear", "", 1000, 400}, {"finite-linear", "", 10, 50}, {"finite-linear", "", 1000, 50}, {"logistic", "", 1000, 100},
-		{"optimism-trap", "", 50, 100}, {"sparse-net", "auto", 10000, 500}, {"saddle", "auto", 100, 900},
-	} {
-		var queries []int
-		for seed := range uint64(5) {
-			p, s := builtIn(t, c.name, c.model, problem.Options{Dim: c.dim, Seed: seed})
-			s.Budget = c.most + 1
-			queries = append(queries, maximize(t, p.Mean, s).Queries)
-		}
-		if slices.Sort(queries); queries[2] > c.most {
-			t.Errorf("%s at dim %d took %v queries, want a median of at most %d", c.name+" "+c.model, c.dim, queries, c.most)
-		}
-	}
-}
-
-func TestNothingIsFoundOfTheNeedle(t *testing.T) {
-	p, s := builtIn(t, "relu-needle", "", problem.Options{})
-	if r := maximize(t, p.Mean, s); r.Improved || r.Stopped != violin.OutOfBudget {
-		t.Errorf("got %+v", r)
-	}
-}
 
 func TestEveryQueryIsFeasibleAndTheResultIsTheBestOfThem(t *testing.T) {
 	inBox := violin.Settings{Dim: 4, Lower: []float64{-1, 1e-6, 2, math.Inf(-1)}, Upper: []float64{-0.9999, 10, 2, 0}, Log: []bool{false, true, false, false}}
@@ -215,11 +186,10 @@ func TestEarlierResultsSetTheStart(t *testing.T) {
 }
 
 func TestRestartsMakeNewLearners(t *testing.T) {
-	p, s := builtIn(t, "sparse-net", "", problem.Options{Dim: 10})
-	inner, seeds := s.Learner, map[uint64]bool{}
-	s.Restart, s.Budget, s.StopAt = 4, 1+3*4*5, nil
+	s, inner, seeds := boxed(10, 1+3*4*5), netLearner(t, 10), map[uint64]bool{}
+	s.Restart = 4
 	s.Learner = func(seed uint64) (learn.Learner, error) { seeds[seed] = true; return inner(seed) }
-	if maximize(t, p.Mean, s); len(seeds) != 3 {
+	if maximize(t, bowl, s); len(seeds) != 3 {
 		t.Errorf("12 rounds used %d learners, want 3", len(seeds))
 	}
 }

@@ -9,8 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/violin/violin/cmd/violin/internal/modelspec"
 	"github.com/violin/violin/internal/backend/backendtest"
+	"github.com/violin/violin/nets"
+	"github.com/violin/violin/nets/learn"
 	"github.com/violin/violin/violin"
 )
 
@@ -33,15 +34,22 @@ func runWithSnapshot(t *testing.T, s violin.Settings) {
 }
 
 func TestAResumedRunSkipsItsComputationAndGoesTheSameWay(t *testing.T) {
-	for name, spec := range map[string]modelspec.Spec{
-		"auto": {Name: "auto"}, "net": {Name: "net"}, "ensemble": {Name: "net", Radius: 1, Ensemble: 2},
-		"finite": {Name: "finite-linear", Members: [][]float64{{1, 0, 0}, {0, 1, 0}, {0.5, 0.5, 0}}},
+	net, linear := netLearner(t, 3), backendtest.Must(nets.Net{Dim: 3}.Class())(t)
+	for name, learner := range map[string]func(uint64) (learn.Learner, error){
+		"auto": nil, "net": net,
+		"ensemble": func(seed uint64) (learn.Learner, error) {
+			return learn.NewEnsemble(backendtest.Must(net(seed))(t), backendtest.Must(net(seed+1))(t))
+		},
+		"finite": func(uint64) (learn.Learner, error) {
+			member := func(weights ...float64) nets.Model { return nets.Model{Class: linear, Values: [][]float64{weights}} }
+			return learn.NewFinite([]nets.Model{member(1, 0, 0), member(0, 1, 0), member(0.5, 0.5, 0)}, learn.PaperLoss(1, 1))
+		},
 	} {
 		s := boxed(3, 140)
 		if name == "ensemble" {
 			s.Restart = 7
 		}
-		backendtest.Must(spec.Apply(&s, nil))(t)
+		s.Learner, s.Rescale = learner, name == "net"
 		whole, want := history(t, bowl, s)
 		s.Budget, s.Journal = 100, filepath.Join(t.TempDir(), "journal")
 		runWithSnapshot(t, s)
