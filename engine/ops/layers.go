@@ -11,8 +11,7 @@ import (
 
 // Where is x where the condition is true or not 0, and y elsewhere. The operands
 // broadcast as in NumPy. A branch may be NaN or infinite where it is not chosen:
-// that reaches no derivative of any order, unless the border of a Loop lies between
-// the NaN and the Where.
+// that reaches no derivative of any order, even across the border of a Loop.
 func Where(condition, x, y *gorgonia.Node) (*gorgonia.Node, error) {
 	return gorgon.Define("where", func(b *ir.Builder, in []*ir.Node) *ir.Node { return b.Where(in[0], in[1], in[2]) }, condition, x, y)
 }
@@ -48,8 +47,6 @@ func CrossEntropy(logits, labels *gorgonia.Node) (*gorgonia.Node, error) {
 		column := ir.Shape{labels.Shape.Size(), 1}
 		logits = b.Reshape(logits, column.With(1, logits.Shape[last]))
 		chosen := b.Reshape(b.Gather(b.Reshape(logits, logits.Shape.Append(1)), b.Reshape(labels, column)), column)
-		shift := b.FiniteMax(logits, 1)
-		total := b.ReduceAxes(ir.Sum, b.Apply(ir.Exp, b.Sub(logits, shift)), 1)
-		return b.Reshape(b.Sub(b.Apply(ir.Log, total), b.Sub(chosen, shift)), labels.Shape)
+		return b.Reshape(b.Surprisal(logits, chosen, 1), labels.Shape)
 	}, logits, labels)
 }

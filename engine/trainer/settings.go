@@ -13,9 +13,10 @@ import (
 	"github.com/violin/violin/internal/numeric/optim"
 )
 
-// Param says how one parameter starts and is updated. The zero value starts at zero.
+// Param says how one parameter starts and is updated. The zero value starts at the value
+// that its Gorgonia node held when it was imported, as from WithInit, or else at zero.
 type Param struct {
-	// Start holds the first values. Without it, they are normal with the deviation Spread.
+	// Start holds the first values. Without it, a Spread above 0 makes them normal, with that standard deviation.
 	Start  tensor.Tensor
 	Spread float64
 	// Rule, if it is set, replaces that of the settings.

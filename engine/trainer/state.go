@@ -7,6 +7,7 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/backend"
+	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/numeric/optim"
 )
 
@@ -39,9 +40,13 @@ func (t *Trainer) start(random *rand.Rand) (err error) {
 		random = rand.New(rand.NewPCG(0, 0))
 	}
 	for i, p := range t.params {
-		switch logits := t.step.logits[i]; {
+		switch logits, initial := t.step.logits[i], t.step.Inputs()[i].Source().Initial; {
 		case p.Start != nil:
 			if err = (*engine.Array)(t.state[i]).Write(p.Start); err == nil {
+				err = t.findLogits(i)
+			}
+		case initial != nil && p.Spread == 0:
+			if err = t.startFrom(i, initial); err == nil {
 				err = t.findLogits(i)
 			}
 		case logits > 0:
@@ -54,6 +59,15 @@ func (t *Trainer) start(random *rand.Rand) (err error) {
 		}
 	}
 	return t.settle()
+}
+
+// startFrom repeats the values along any leading axes that Batch or Loop has added.
+func (t *Trainer) startFrom(param int, initial ir.Initializer) error {
+	values, err := initial.Values()
+	if err != nil {
+		return err
+	}
+	return t.state[param].Fill(func(i int) float64 { return values[i%len(values)] })
 }
 
 // Reset starts afresh from the parameters as they stand, moved within their bounds: the

@@ -190,3 +190,17 @@ func TestABadBatchIsNamedAndChangesNothing(t *testing.T) {
 	expect(t, valuesOf(tr.State()), before, 0)
 	expect(t, valuesOf(train(t, tr, 1).State()), valuesOf(train(t, recipe{}.open(t), 2).State()), 0)
 }
+
+func TestAParameterStartsAtItsNodesValue(t *testing.T) {
+	g := G.NewGraph()
+	w := G.NewVector(g, tensor.Float64, G.WithShape(2), G.WithName("w"), G.WithInit(G.RangedFrom(3)))
+	x := G.NewVector(g, tensor.Float64, G.WithShape(2), G.WithName("x"))
+	loss := must(must(must(engine.Import(G.Nodes{w, x}, must(G.Mul(w, x)))).Batch(1)).Mean())
+	start := func(p trainer.Param) []float64 {
+		return valuesOf(must(trainer.New(loss, []trainer.Param{p}, trainer.Settings{})).Params())
+	}
+	expect(t, start(trainer.Param{}), []float64{3, 4}, 0)
+	expect(t, start(trainer.Param{Radius: 10, Rule: trainer.ExponentiatedGradient{}}), []float64{3, 4}, 1e-9)
+	expect(t, start(trainer.Param{Start: vector(1, 2)}), []float64{1, 2}, 0)
+	expect(t, start(trainer.Param{Spread: 1e-9}), []float64{0, 0}, 1e-8)
+}

@@ -34,7 +34,18 @@ func longSums(n ir.Dim) []longSum {
 		one, image := [2]int{1, 1}, [2]int{10, 100}
 		return b.Convolve(ir.ConvFilter, terms, ones, ir.Window{Image: image, Result: image, Size: one, Stride: one, Dilation: one})
 	}
+	const steps = 2000
+	loop := func(b *ir.Builder, terms, ones *ir.Node) *ir.Node {
+		inner := ir.NewBuilder(b.DType())
+		sum, term := inner.Input("sum", ones.Shape), inner.Input("term", ones.Shape)
+		body, err := inner.Func([]*ir.Node{sum, term}, []*ir.Node{inner.Add(sum, term)})
+		if err != nil {
+			return b.Fail(err)
+		}
+		return b.Loop(&ir.Scan{Body: body, Count: steps, Carries: 1, Sequences: 1}, b.Fill(0, ones.Shape), terms)[0]
+	}
 	return []longSum{
+		{"a loop", ir.Shape{steps, 2}, ir.Shape{2}, steps, loop},
 		{"one column", ir.Shape{n, 1}, nil, n, over(0)},
 		{"columns", ir.Shape{n, 3}, nil, n, over(0)},
 		{"rows", ir.Shape{2, n}, nil, n, over(1)},

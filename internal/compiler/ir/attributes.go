@@ -28,6 +28,13 @@ type Source struct {
 	Kind Kind
 	// Direction is set if a derivative added the input, as a tangent or a cotangent.
 	Direction bool
+	// Initial, unless it is nil, is where a trainer starts the input.
+	Initial Initializer
+}
+
+// Initializer gives the first values of a parameter. Its type must be comparable.
+type Initializer interface {
+	Values() ([]float64, error)
 }
 
 // number is the value of a Fill or the radius of a Threshold. As bits, NaN equals itself and -0 is not 0.

@@ -7,7 +7,7 @@ type loopRules struct {
 	value   func(s *Scan, operands [][]float64, run Evaluator) ([][]float64, error)
 	forward func(b *Builder, s *Scan, operands, dots []*Node) (results, slopes []*Node)
 	record  func(b *Builder, s *Scan, operands []*Node) taped // the forward pass of reverse mode
-	reverse func(b *Builder, s *Scan, operands []*Node, wrt []bool, history, bars []*Node) []*Node
+	reverse func(b *Builder, s *Scan, operands []*Node, wrt []bool, history []*Node, shares []cotangent) []cotangent
 	batch   func(m mapper, s *Scan, operands []*Node, batched []bool) ([]*Node, []bool)
 }
 
@@ -79,45 +79,6 @@ func (b *Builder) tapeLoop(s *Scan, operands []*Node) taped {
 	out := inner.Call(s.Body, in...)
 	all := b.runBody(*s, inner, in, slices.Concat(out, in[:s.Carries]), operands)
 	return taped{results: all[:len(out)], history: all[len(out):]}
-}
-
-// vjpLoop runs the body's pullback over the steps in the opposite order. Each
-// step is computed again from its stored carries, so memory holds only those.
-// The loop carries the carries' cotangents and the sums for the fixed operands.
-func (b *Builder) vjpLoop(s *Scan, operands []*Node, wrt []bool, history, bars []*Node) []*Node {
-	active, _ := s.closure(wrt)
-	activeCarries, activeSequences, activeFixed := sections(s, active)
-	n, stackBars := s.Carries, present(bars[s.Carries:])
-
-	inner := NewBuilder(b.dtype)
-	in := inner.InputsLike(s.Body.inputs, "")
-	carries, steps, fixed := sections(s, in)
-	carryBars := inner.InputsLike(Pick(carries, activeCarries), "bar ")
-	var sums []*Node
-	if s.Count != 1 {
-		sums = inner.InputsLike(Pick(fixed, activeFixed), "sum ")
-	}
-	stepBars := inner.InputsLike(Pick(s.Body.outputs[n:], stackBars), "bar ")
-	_, pullback := inner.VJP(s.Body, in, active)
-	inBars := pullback(slices.Concat(Spread(carryBars, activeCarries), Spread(stepBars, stackBars))...)
-	nextBars, sequenceBars, fixedBars := sections(s, inner.Materialize(inBars, in))
-	nextSums := Pick(fixedBars, activeFixed)
-	for i, sum := range sums {
-		nextSums[i] = inner.Add(sum, nextSums[i])
-	}
-
-	starts, sequences, constants := sections(s, operands)
-	reversed := Scan{Count: s.Count, Carries: len(carryBars) + len(sums), Sequences: n + len(steps) + len(stepBars), Reverse: !s.Reverse}
-	all := b.runBody(reversed, inner,
-		slices.Concat(carryBars, sums, carries, steps, stepBars, fixed),
-		slices.Concat(Pick(nextBars, activeCarries), nextSums, Pick(sequenceBars, activeSequences)),
-		slices.Concat(Pick(b.Materialize(bars[:n], starts), activeCarries), b.Materialize(make([]*Node, len(sums)), sums),
-			history, sequences, Pick(bars[n:], stackBars), constants))
-	totals := all[len(carryBars):][:len(nextSums)]
-	for i, input := range Pick(fixed, activeFixed) { // a single step's are stacked
-		totals[i] = b.Reshape(totals[i], input.Shape)
-	}
-	return Spread(slices.Concat(all[:len(carryBars)], all[len(carryBars)+len(totals):], totals), active)
 }
 
 // loop runs the batched body, with the step axis outside the batch axis.

@@ -103,36 +103,3 @@ func maxShares(b *Builder, x, y *Node) *Node {
 	attains := b.Apply(Equal, x, y)
 	return b.Div(attains, b.Reduce(Sum, attains, y.Shape))
 }
-
-// LogSumExp returns log(sum(exp(x))) over an axis, which keeps a length of 1.
-func (b *Builder) LogSumExp(x *Node, axis int) *Node {
-	shift := b.FiniteMax(x, axis)
-	return b.Add(shift, b.Apply(Log, b.ReduceAxes(Sum, b.Apply(Exp, b.Sub(x, shift)), axis)))
-}
-
-// LogSoftmax returns x minus its LogSumExp.
-func (b *Builder) LogSoftmax(x *Node, axis int) *Node {
-	shifted := b.Sub(x, b.steadyMax(x, axis))
-	return b.Sub(shifted, b.Apply(Log, b.ReduceAxes(Sum, b.Apply(Exp, shifted), axis)))
-}
-
-// Softmax returns exp(x) scaled to sum to 1 along an axis.
-func (b *Builder) Softmax(x *Node, axis int) *Node {
-	e := b.Apply(Exp, b.Sub(x, b.steadyMax(x, axis)))
-	return b.Div(e, b.ReduceAxes(Sum, e, axis))
-}
-
-// steadyMax is a shift that keeps exp from overflowing. Any shift gives the
-// same value, so it has no derivative.
-func (b *Builder) steadyMax(x *Node, axis int) *Node {
-	if axis < 0 || axis >= len(x.Shape) {
-		return b.Fail(fmt.Errorf("shape %v has no axis %d", x.Shape, axis))
-	}
-	return b.Stop(b.ReduceAxes(ReduceMax, x, axis))
-}
-
-// FiniteMax is such a shift that is 0 in place of an infinity, as Inf - Inf is NaN.
-func (b *Builder) FiniteMax(x *Node, axis int) *Node {
-	shift := b.steadyMax(x, axis)
-	return b.Apply(Select, b.Apply(Less, b.Apply(Abs, shift), b.Scalar(math.Inf(1))), shift, b.Scalar(0))
-}

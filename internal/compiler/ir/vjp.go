@@ -14,9 +14,14 @@ func (b *Builder) VJP(f *Func, args []*Node, wrt []bool) ([]*Node, Pullback) {
 	if !b.accepts(f, args) {
 		return b.placeholders(len(f.outputs)), func(...*Node) []*Node { return b.placeholders(len(f.inputs)) }
 	}
+	t := b.newTape(f, args, wrt)
+	return b.checked(t.values.Of(f.outputs)), t.pullback
+}
+
+func (b *Builder) newTape(f *Func, args []*Node, wrt []bool) *tape {
 	t := &tape{b: b, f: f, values: Bind(f, args), active: f.reach(wrt), loops: map[*Node]taped{}}
 	b.Walk(f.nodes, t.record)
-	return b.checked(t.values.Of(f.outputs)), t.pullback
+	return t
 }
 
 // Grad returns the gradient of the first output of f, a scalar, in each input
@@ -63,7 +68,17 @@ func (t *tape) record(n *Node) {
 	}
 }
 
-func (t *tape) pullback(cotangents ...*Node) []*Node {
+func (t *tape) pullback(bars ...*Node) []*Node {
+	shares := make([]cotangent, len(bars))
+	for i, bar := range bars {
+		shares[i].bar = bar
+	}
+	bars, _ = parts(t.reverse(shares))
+	return t.b.checked(bars)
+}
+
+// reverse maps the shares of the outputs to those of the inputs.
+func (t *tape) reverse(given []cotangent) []cotangent {
 	b, shares := t.b, NewTable[cotangent](t.f)
 	credit := func(n *Node, share cotangent) {
 		if t.active[n.ID] {
@@ -71,24 +86,24 @@ func (t *tape) pullback(cotangents ...*Node) []*Node {
 		}
 	}
 	for i, out := range t.f.outputs {
-		credit(out, cotangent{bar: cotangents[i]})
+		credit(out, given[i])
 	}
-	loopBars := map[*Node][]*Node{}
+	loopBars := map[*Node][]cotangent{}
 	backwards := slices.Clone(t.f.nodes)
 	slices.Reverse(backwards)
 	b.Walk(backwards, func(n *Node) {
 		switch share := shares[n.ID]; {
 		case loopBars[n] != nil:
-			for i, bar := range table[n.Op].loop.reverse(b, n.Scan(), t.values.Of(n.In), t.active.Of(n.In), t.loops[n].history, loopBars[n]) {
-				credit(n.In[i], cotangent{bar: bar})
+			for i, share := range table[n.Op].loop.reverse(b, n.Scan(), t.values.Of(n.In), t.active.Of(n.In), t.loops[n].history, loopBars[n]) {
+				credit(n.In[i], share)
 			}
 		case share.bar == nil:
 		case n.Op == Result:
 			loop := n.In[0]
 			if loopBars[loop] == nil {
-				loopBars[loop] = make([]*Node, len(loop.Scan().Body.outputs))
+				loopBars[loop] = make([]cotangent, len(loop.Scan().Body.outputs))
 			}
-			loopBars[loop][n.Index()] = share.bar
+			loopBars[loop][n.Index()] = share
 		default:
 			a := applied{b, n, t.values.Of(n.In), t.values[n.ID]}
 			for i, operand := range n.In {
@@ -98,9 +113,5 @@ func (t *tape) pullback(cotangents ...*Node) []*Node {
 			}
 		}
 	})
-	bars := make([]*Node, len(t.f.inputs))
-	for i, in := range t.f.inputs {
-		bars[i] = shares[in.ID].bar
-	}
-	return b.checked(bars)
+	return shares.Of(t.f.inputs)
 }

@@ -1,5 +1,7 @@
 package ir
 
+import "slices"
+
 // Where is Select for branches that may be NaN or infinite where they are not
 // chosen. Reverse mode sends a zero down such a branch, and zero times NaN is NaN.
 // So below a Where it also sends a mask of the elements that are in use, and keeps
@@ -12,6 +14,30 @@ func (b *Builder) Where(condition, x, y *Node) *Node {
 type cotangent struct {
 	bar  *Node
 	used *Node // positive where the outputs use the node, and 0 elsewhere; nil for everywhere
+}
+
+// parts returns the bar and the mask of each share. One with no bar has no mask.
+func parts(shares []cotangent) (bars, masks []*Node) {
+	bars, masks = make([]*Node, len(shares)), make([]*Node, len(shares))
+	for i, c := range shares {
+		if bars[i] = c.bar; c.bar != nil {
+			masks[i] = c.used
+		}
+	}
+	return bars, masks
+}
+
+// mask returns 1 where the share is in use, and else 0.
+func (c cotangent) mask(b *Builder, shape Shape) *Node {
+	if c.bar == nil || c.used == nil {
+		return b.Fill(indicator(c.bar != nil), shape)
+	}
+	return b.Apply(Less, b.Scalar(0), c.used)
+}
+
+// guards reports whether f has a Where, be it inside a loop.
+func (f *Func) guards() bool {
+	return slices.ContainsFunc(f.nodes, func(n *Node) bool { return n.Guards() || n.Op == Loop && n.Scan().Body.guards() })
 }
 
 func (c cotangent) plus(b *Builder, other cotangent) cotangent {

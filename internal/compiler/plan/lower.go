@@ -178,7 +178,7 @@ func (l lowering) loop(n *ir.Node, operands []*ir.Node) {
 		l.Fail(err)
 		return
 	}
-	results := ir.Spread(l.Loop(trimmed, ir.Pick(operands, keptOperands)...), keptResults)
+	results := ir.Spread(l.CompensatedLoop(trimmed, ir.Pick(operands, keptOperands)...), keptResults)
 	for _, result := range l.results[n] {
 		l.values[result.ID] = results[result.Index()]
 	}

@@ -114,7 +114,7 @@ func (e *emitter) node(n *ir.Node) (*gorgonia.Node, error) {
 		return e.constant(n.Shape, n.Data()), nil
 	case n.Op == ir.Result:
 		loop := n.In[0]
-		return e.wrap(loop.Describe(), loop.In, func(b *ir.Builder, in []*ir.Node) *ir.Node { return b.Loop(loop.Scan(), in...)[n.Index()] })
+		return e.wrap(loop.Describe(), loop.In, func(b *ir.Builder, in []*ir.Node) *ir.Node { return b.CompensatedLoop(loop.Scan(), in...)[n.Index()] })
 	case plain && nativeUnary[n.Op] != nil:
 		return nativeUnary[n.Op](in[0])
 	case plain && nativeBinary[n.Op] != nil:

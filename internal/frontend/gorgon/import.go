@@ -37,7 +37,7 @@ func Import(inputs, outputs []*gorgonia.Node) (f *ir.Func, err error) {
 		}
 		hashes[n.Hashcode()] = n
 		if im.Label = inputName(n, i); im.checkType(n) {
-			in[i] = im.InputFrom(ir.Source{Kind: KindOf(n.Dtype())}, im.Label, shapeOf(n))
+			in[i] = im.InputFrom(sourceOf(n), im.Label, shapeOf(n))
 		}
 		im.values[n], im.reached = in[i], append(im.reached, n)
 	}
@@ -50,6 +50,20 @@ func Import(inputs, outputs []*gorgonia.Node) (f *ir.Func, err error) {
 	im.checkMerges(outputs)
 	return im.Func(in, out)
 }
+
+func sourceOf(n *gorgonia.Node) ir.Source {
+	source := ir.Source{Kind: KindOf(n.Dtype())}
+	if n.Op() == nil && n.Value() != nil {
+		source.Initial = held{n.Value()}
+	}
+	return source
+}
+
+// held is the value of an input node, which is copied only if a trainer starts from it.
+type held struct{ value gorgonia.Value }
+
+// Values implements ir.Initializer.
+func (h held) Values() ([]float64, error) { return FloatsOf(h.value) }
 
 // firstReal returns the nearest node, among these and their operands, that holds
 // neither integers nor booleans, or nil.
