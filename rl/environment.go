@@ -162,14 +162,9 @@ func newPlayer(env Environment, policy nets.Policy) (*player, error) {
 
 // play runs one episode. noise gives each step's draws, and may be nil.
 func (p *player) play(ctx context.Context, seed uint64, noise func() []float64) (e Episode, err error) {
-	observation, err := p.env.Reset(ctx, seed)
-	if err == nil {
-		err = p.spec.checkObservation(observation)
+	if e, err = p.reset(ctx, seed); err != nil {
+		return e, err
 	}
-	if err != nil {
-		return e, fmt.Errorf("reset: %w", err)
-	}
-	e.Observations = [][]float64{slices.Clone(observation)}
 	for over := false; !over && len(e.Actions) < p.spec.Horizon; {
 		var draws []float64
 		if noise != nil {
@@ -182,16 +177,31 @@ func (p *player) play(ctx context.Context, seed uint64, noise func() []float64) 
 	return e, nil
 }
 
-func (p *player) advance(ctx context.Context, e *Episode, noise []float64) (over bool, err error) {
-	if err := ctx.Err(); err != nil {
-		return false, err
+func (p *player) reset(ctx context.Context, seed uint64) (Episode, error) {
+	observation, err := p.env.Reset(ctx, seed)
+	if err == nil {
+		err = p.spec.checkObservation(observation)
 	}
+	if err != nil {
+		return Episode{}, fmt.Errorf("reset: %w", err)
+	}
+	return Episode{Observations: [][]float64{slices.Clone(observation)}}, nil
+}
+
+func (p *player) advance(ctx context.Context, e *Episode, noise []float64) (over bool, err error) {
 	action, err := p.actor.Act(e.Observations[len(e.Actions)], noise)
 	if err != nil {
 		return false, err
 	}
 	for i := range action { // the policy may have been made for wider bounds
 		action[i] = min(max(action[i], p.spec.ActionLow[i]), p.spec.ActionHigh[i])
+	}
+	return p.step(ctx, e, action)
+}
+
+func (p *player) step(ctx context.Context, e *Episode, action []float64) (over bool, err error) {
+	if err := ctx.Err(); err != nil {
+		return false, err
 	}
 	outcome, err := p.env.Step(ctx, slices.Clone(action))
 	if err == nil {

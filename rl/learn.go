@@ -39,6 +39,9 @@ func Learn(ctx context.Context, env Environment, s Settings) (Result, error) {
 		return Result{}, err
 	}
 	r := &run{setup: u, env: env, history: h}
+	if err := r.confirm(ctx); err != nil {
+		return Result{}, errors.Join(err, h.journal.Close())
+	}
 	err = r.learn(ctx)
 	result := Result{Policy: h.policyAfter(len(h.episodes)), Returns: returnsOf(h.episodes), Steps: stepsOf(h.episodes)}
 	return result, errors.Join(err, h.journal.Close())

@@ -56,6 +56,10 @@ type Settings struct {
 	Progress func(episode int, total float64)
 	// Steps, unless it is 0, is the most real steps in all. The episode that reaches it is cut short.
 	Steps int
+	// Objective names what defines the environment, such as its reward's weights. If an entry that the journal was
+	// made with has changed, a stored episode is played again, and an environment that answers otherwise is refused.
+	// The default is this program: its executable, its arguments and the files that they name.
+	Objective map[string]string
 }
 
 const (

@@ -25,6 +25,12 @@ func Maximize(ctx context.Context, reward Reward, s Settings) (Result, error) {
 		return emptyResult(Failed), err
 	}
 	e := evaluator{o, ctx, reward}
+	if err := e.confirm(); err != nil { // the stored results may be another reward's
+		if ctx.Err() != nil {
+			return emptyResult(Interrupted), errors.Join(ctx.Err(), o.Close())
+		}
+		return emptyResult(Failed), errors.Join(err, o.Close())
+	}
 	if err = e.search(); err == nil && s.Certify != nil {
 		o.result.Certificate, err = e.certify()
 	}

@@ -25,6 +25,7 @@ type Optimizer struct {
 	method    *method
 	snapshots snapshots
 	begun     bool // the snapshot has been looked for
+	doubt     *doubt
 
 	results  map[int]Observation // those told or read from the journal, and not yet used
 	asked    map[int]Query       // in the journal, and awaiting a result
@@ -69,6 +70,10 @@ func New(s Settings) (*Optimizer, error) {
 	if err := o.load(records); err != nil {
 		_ = o.journal.Close()
 		return nil, &journal.ConflictError{Path: s.Journal, Cause: err.Error()}
+	}
+	if err := o.meet(s.Objective); err != nil {
+		_ = o.journal.Close()
+		return nil, err
 	}
 	o.method, o.snapshots.digest = newMethod(&o.settings, domain, o.earlier, 0, o.betweenSteps), o.newDigest()
 	return o, nil
@@ -126,6 +131,9 @@ func (o *Optimizer) beats(x, y Observation) bool {
 // Ask returns the queries that await a result, which may be evaluated at once. It
 // returns the same ones until they are told, and none when the run has stopped.
 func (o *Optimizer) Ask() ([]Query, error) {
+	if o.doubt != nil && o.err == nil {
+		return []Query{o.doubt.query()}, nil
+	}
 	queries, err := o.pending(context.Background(), o.settings.Budget)
 	var fresh []record
 	for i, q := range queries {
@@ -147,10 +155,13 @@ func (o *Optimizer) Ask() ([]Query, error) {
 // earlier one. NaN or an infinity marks a failure. A query's first result stands,
 // so telling it again does no harm.
 func (o *Optimizer) Tell(id int, reward float64) error {
+	if o.doubt != nil && id == o.doubt.query().ID {
+		return o.settle(o.doubt.query(), reward)
+	}
 	if q, waiting := o.asked[id]; waiting {
 		return o.record(q, reward)
 	}
-	if _, told := o.results[id]; told || id >= 1 && id <= o.used {
+	if _, told := o.results[id]; told || id >= 1 && id <= o.used || id < 0 && len(o.settings.Objective) > 0 {
 		return nil
 	}
 	return fmt.Errorf("query %d has not been asked", id)

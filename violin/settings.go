@@ -87,6 +87,11 @@ type Settings struct {
 	Journal string
 	// Labels are stored in a new journal, and must match those of an old one.
 	Labels map[string]string
+	// Objective names what defines the reward, such as a digest of its data. If an entry that the journal was made
+	// with has changed, stored actions are evaluated again, outside the budget, and other replies are refused. Ask
+	// gives those queries IDs below 0. The default of Maximize is this program: its executable, its arguments and
+	// the files that they name.
+	Objective map[string]string
 	// Earlier holds results from before the run. They cost no queries, and the
 	// search starts from the best. Only Action and Reward are read.
 	Earlier []Observation

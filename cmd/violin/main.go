@@ -61,7 +61,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Example:       "  violin run sparse-net --compare\n  violin optimize --dim 10 --budget 300 --bounds -1:1 -- ./simulator",
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), spare(allInputs(cmd), replaced(cmd)...))
 			started = err == nil
 			return err
 		},

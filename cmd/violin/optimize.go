@@ -8,6 +8,7 @@ import (
 
 	"github.com/violin/violin/cmd/violin/internal/protocol"
 	"github.com/violin/violin/cmd/violin/internal/trace"
+	"github.com/violin/violin/internal/file/identity"
 	"github.com/violin/violin/internal/sys/child"
 )
 
@@ -32,7 +33,9 @@ line holding one number, or nan for a failed evaluation.`,
 			if err != nil {
 				return err
 			}
-			reward.Parameters = s.parameters
+			if reward.Parameters = s.parameters; f.out != "" {
+				s.Objective = identity.Program(args, f.out)
+			}
 			if hint := reward.VariableHint(); hint != "" {
 				c.notice(hint)
 			}

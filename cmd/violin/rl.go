@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/violin/violin/cmd/violin/internal/protocol"
+	"github.com/violin/violin/internal/file/identity"
 	"github.com/violin/violin/internal/sys/child"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/rl"
@@ -133,11 +134,16 @@ func (f *rlFlags) run(ctx context.Context, c *console, args []string, dash int) 
 		if err != nil {
 			return badInput(err)
 		}
+		task.Settings.Objective = identity.Facts{"the environment": args[0]}
 		return f.runTask(ctx, c, task, args[0])
 	}
 	command := child.Command{Args: args, Stderr: c.stderr, Notice: c.notice}
 	if err := command.Check(); err != nil {
 		return badInput(err)
+	}
+	settings := rl.Settings{Name: "program"}
+	if f.out != "" { // before the program can write anything
+		settings.Objective = identity.Program(args, f.out)
 	}
 	env, err := protocol.Start(ctx, command, time.Duration(f.timeout))
 	if errors.As(err, new(protocol.SpecError)) {
@@ -146,8 +152,7 @@ func (f *rlFlags) run(ctx context.Context, c *console, args []string, dash int) 
 		return err
 	}
 	defer env.Close()
-	// The journal does not hold the command, so that a program can be mended and the run resumed.
-	return f.runTask(ctx, c, &rl.Task{Environment: env, Settings: rl.Settings{Name: "program"}}, filepath.Base(strings.Join(args, " ")))
+	return f.runTask(ctx, c, &rl.Task{Environment: env, Settings: settings}, filepath.Base(strings.Join(args, " ")))
 }
 
 func (f *rlFlags) runTask(ctx context.Context, c *console, task *rl.Task, title string) error {

@@ -53,7 +53,7 @@ func (r *rlRun) learn(title string) error {
 		if err := os.MkdirAll(r.out, 0o777); err != nil {
 			return badInput(fmt.Errorf("--out: %w", err))
 		}
-		s.Journal = filepath.Join(r.out, "episodes.jsonl")
+		s.Journal = episodesPath(r.out)
 	}
 	var err error
 	r.startBar(barTotal(s.Episodes, 1)) // the last planning follows the last episode
@@ -78,6 +78,8 @@ func (r *rlRun) learn(title string) error {
 	}
 	return err
 }
+
+func episodesPath(folder string) string { return filepath.Join(folder, "episodes.jsonl") }
 
 // barTotal returns the length of a progress bar, which is unknown if only steps limit the run.
 func barTotal(episodes, extra int) int {

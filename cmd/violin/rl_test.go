@@ -73,11 +73,12 @@ func (s sliderRun) resets() []string {
 	return strings.Fields(string(text))
 }
 
-// resume checks that a run which failed in its third episode ends as a whole one does.
+// resume checks that a run which failed in its third episode ends as a whole one does. The program has
+// been mended, so a stored episode is played again first.
 func (s sliderRun) resume(t *testing.T, want rlReport, wantResets []string) {
 	t.Helper()
 	got := decode[rlReport](t, s.start(t, "", "none").finish(), 0)
-	if resets := slices.Delete(s.resets(), 2, 3); got.rlScore != want.rlScore || !slices.Equal(resets, wantResets) {
+	if resets := s.resets(); got.rlScore != want.rlScore || !slices.Contains(resets[:2], resets[3]) || !slices.Equal(slices.Concat(resets[:2], resets[4:]), wantResets) {
 		t.Errorf("the resumed run gave %+v with the resets %v, want %+v with %v", got, resets, want, wantResets)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/violin/violin/cmd/violin/internal/problem"
 	"github.com/violin/violin/cmd/violin/internal/trace"
+	"github.com/violin/violin/internal/file/identity"
 	"github.com/violin/violin/violin"
 )
 
@@ -84,6 +85,7 @@ func (f *runFlags) prepare(ctx context.Context, c *console, name string) (*probl
 		return nil, nil, err
 	}
 	s.Labels["problem"], s.Labels["size"], s.Labels["noise"] = name, fmt.Sprint(f.size), fmt.Sprint(p.Noise)
+	s.Objective = identity.Facts{"the problem": name}
 	s.Workers = min(s.Workers, 1) // the noise follows the order of the queries
 	return p, s, p.Adopt(s.Settings)
 }

@@ -42,6 +42,10 @@ type certificateReport struct {
 // maximize runs the search under a progress bar, and saves its net if it has one.
 // observe, unless it is nil, is called after each result has joined the trace.
 func (s *search) maximize(ctx context.Context, c *console, reward violin.Reward, t *trace.Trace, observe func()) (searchReport, error) {
+	modelPath := filepath.Join(filepath.Dir(s.Journal), "model.safetensors")
+	if err := spare(s.inputs, modelPath); err != nil && s.Journal != "" && s.choice.HasFile() {
+		return searchReport{}, err
+	}
 	t.Ridge, t.Minimize = s.Ridge, s.Minimize
 	s.Observer = func(o violin.Observation) {
 		t.Add(o)
@@ -58,7 +62,7 @@ func (s *search) maximize(ctx context.Context, c *console, reward violin.Reward,
 		c.notice("nothing better than the start was found")
 	}
 	if s.Journal != "" {
-		err = errors.Join(err, s.choice.Save(filepath.Join(filepath.Dir(s.Journal), "model.safetensors"), result.Model, s.parameters.Names))
+		err = errors.Join(err, s.choice.Save(modelPath, result.Model, s.parameters.Names))
 	}
 	return report, err
 }

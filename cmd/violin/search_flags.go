@@ -22,6 +22,7 @@ import (
 type searchFlags struct {
 	commonFlags
 	given      func(flag string) bool
+	inputs     func() []string
 	settings   violin.Settings
 	model      modelspec.Spec
 	tolerances violin.Tolerances
@@ -35,6 +36,7 @@ func (f *searchFlags) add(cmd *cobra.Command) {
 	f.commonFlags.add(cmd, "a `folder` for the journal, the trace and its plot; the same command resumes it")
 	flags, s, m := cmd.Flags(), &f.settings, &f.model
 	f.given, flags.SortFlags = flags.Changed, false
+	f.inputs = func() []string { return allInputs(cmd) }
 	flags.IntVar(&s.Dim, "dim", 0, "the length of an action")
 	flags.IntVar(&s.Budget, "budget", 0, "the most queries to make")
 	flags.StringVar(&f.bounds, "bounds", "", "`LO:HI` for all coordinates, or a comma-separated pair for each")
@@ -83,6 +85,7 @@ type search struct {
 	choice     *modelspec.Choice
 	parameters params.Set
 	device     string
+	inputs     []string
 }
 
 // parameters reads --params, which can stand in for --dim.
@@ -124,7 +127,7 @@ func (f *searchFlags) byHand(ctx context.Context, c *console) (*search, error) {
 
 // resolve lays the flags over a problem's defaults.
 func (f *searchFlags) resolve(ctx context.Context, c *console, set params.Set, defaults violin.Settings, spec modelspec.Spec) (*search, error) {
-	s := &search{Settings: f.settings, parameters: set}
+	s := &search{Settings: f.settings, parameters: set, inputs: f.inputs()}
 	s.Notice = c.notice
 	if err := f.describe(ctx, s, &defaults); err != nil {
 		return nil, badInput(err)

@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/violin/violin/internal/file/identity"
+	"github.com/violin/violin/internal/file/journal"
 	"github.com/violin/violin/violin"
 )
 
@@ -25,10 +28,14 @@ type serveReply struct {
 	Ask    []askedQuery  `json:"ask,omitzero"`
 	Result *searchReport `json:"result,omitempty"`
 	Error  string        `json:"error,omitempty"`
+	// Conflict says that the error is a journal which cannot serve this run.
+	Conflict bool `json:"conflict,omitempty"`
 }
 
 func serveCommand() *cobra.Command {
 	var f searchFlags
+	var objective string
+	var files, labels []string
 	cmd := &cobra.Command{
 		Use: "serve --dim D [flags]", Short: "Answer ask and tell on standard input, for a program that drives the search", Args: cobra.NoArgs,
 		Long: `Keep one search open for a program that evaluates the queries itself, as the Python
@@ -46,6 +53,13 @@ A request that fails gets {"error":"..."}. The command ends with its input.`,
 			if err != nil {
 				return err
 			}
+			if objective != "" || files != nil {
+				s.Objective = identity.Files(files...).With(identity.Facts{"the objective": objective})
+			}
+			for _, label := range labels {
+				name, value, _ := strings.Cut(label, "=")
+				s.Labels["label "+name] = value
+			}
 			optimizer, err := violin.New(s.Settings)
 			if err != nil {
 				return err
@@ -54,6 +68,9 @@ A request that fails gets {"error":"..."}. The command ends with its input.`,
 		},
 	}
 	f.add(cmd)
+	cmd.Flags().StringVar(&objective, "objective", "", "a `text` that identifies the reward; if it changes, stored results are asked for again, and must agree")
+	cmd.Flags().StringArrayVar(&files, "objective-file", nil, "a `file` whose contents count as part of --objective")
+	cmd.Flags().StringArrayVar(&labels, "label", nil, "`NAME=VALUE` is kept in the journal, which then refuses another value")
 	_ = cmd.Flags().MarkHidden("json") // every reply is JSON; this fails only for an unknown flag
 	return cmd
 }
@@ -99,7 +116,7 @@ func (s *search) answer(optimizer *violin.Optimizer, request serveRequest) (repl
 		err = fmt.Errorf("op must be ask, tell or result, not %.40q", request.Op)
 	}
 	if err != nil {
-		return serveReply{Error: oneLine(err)}
+		return serveReply{Error: oneLine(err), Conflict: errors.As(err, new(*journal.ConflictError))}
 	}
 	return reply
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/violin/violin/cmd/violin/internal/sweep"
+	"github.com/violin/violin/internal/file/identity"
 )
 
 type sweepFlags struct {
@@ -35,6 +36,9 @@ var slurmRequests = []struct{ flag, option, usage string }{
 }
 
 var sweepable = []string{"run", "optimize", "rl", "train", "bench"}
+
+// journalled lists the commands that check their own stored results when their inputs change.
+var journalled = []string{"run", "optimize", "rl"}
 
 type sweepReport struct {
 	Metric   string         `json:"metric"`
@@ -137,7 +141,10 @@ func (f *sweepFlags) resolve(cmd *cobra.Command, args []string) (runs []sweep.Ru
 	if runs, err = f.spec.Runs(); err != nil {
 		return nil, err
 	}
-	return runs, f.checkFlags(runs)
+	if err := f.checkFlags(runs); err != nil {
+		return nil, err
+	}
+	return runs, f.identify(runs)
 }
 
 // parseCommand returns the command that a line selects, with its flags set.
@@ -181,6 +188,35 @@ func (f *sweepFlags) checkFlags(runs []sweep.Run) error {
 	return nil
 }
 
+// identify notes what each run is made from, and refuses to replace any of that.
+func (f *sweepFlags) identify(runs []sweep.Run) error {
+	var inputs []string
+	var program identity.Facts
+	files := map[string]identity.Facts{} // many points share a file, which is read once
+	for point := range slices.Chunk(runs, f.spec.Seeds) {
+		cmd, err := parseCommand(point[0].Args)
+		if err != nil {
+			return err
+		}
+		if _, args := splitArguments(cmd); program == nil && len(args) > 0 {
+			program = identity.Program(args, f.spec.Folder)
+		}
+		facts := program
+		for _, path := range ownInputs(cmd) {
+			if files[path] == nil {
+				files[path] = identity.Files(path)
+			}
+			facts = facts.With(files[path])
+		}
+		for i := range point {
+			point[i].Inputs = facts
+		}
+		inputs = append(inputs, allInputs(cmd)...)
+	}
+	slices.Sort(inputs)
+	return spare(slices.Compact(inputs), f.spec.Outputs(runs)...)
+}
+
 func (f *sweepFlags) run(ctx context.Context, c *console, program string, runs []sweep.Run) error {
 	release, err := f.spec.Open()
 	if err != nil {
@@ -189,7 +225,9 @@ func (f *sweepFlags) run(ctx context.Context, c *console, program string, runs [
 	defer release()
 	report := sweepReport{Runs: len(runs), Failures: []sweepFailure{}}
 	queued, failure := f.execute(ctx, c, program, runs, &report)
-	c.stopBar()
+	if c.stopBar(); isBadInput(failure) {
+		return failure
+	}
 	summary, err := f.spec.Summarize(runs, f.metric)
 	if err != nil {
 		return errors.Join(failure, badInput(err))
@@ -204,7 +242,9 @@ func (f *sweepFlags) run(ctx context.Context, c *console, program string, runs [
 			report.Failures = append(report.Failures, sweepFailure{r.Name(), cause})
 		}
 	}
-	if len(missing) > 0 && failure == nil && !queued {
+	if at := slices.IndexFunc(missing, sweep.Run.Doubted); at >= 0 && failure == nil && !queued {
+		return badInput(fmt.Errorf("the program or its files have changed, and the result of %s did not pass its check; undo the change, or use another folder", missing[at].Name()))
+	} else if len(missing) > 0 && failure == nil && !queued {
 		failure = fmt.Errorf("%d of %d runs did not finish; their logs are in %s, and the same command tries them again", len(missing), len(runs), filepath.Join(f.spec.Folder, "runs"))
 	}
 	return errors.Join(failure, summary.Save(), f.print(c, summary, report))
@@ -227,6 +267,9 @@ func (f *sweepFlags) execute(ctx context.Context, c *console, program string, ru
 	if job != nil {
 		err = follow(job, "is still in the queue")
 	}
+	if err == nil {
+		err = badInput(sweep.Review(runs, slices.Contains(journalled, f.spec.Command[0])))
+	}
 	missing := sweep.Missing(runs)
 	if job != nil { // what has just failed is reported, not tried again at once
 		missing = job.Without(missing)
@@ -235,7 +278,9 @@ func (f *sweepFlags) execute(ctx context.Context, c *console, program string, ru
 		return queued, err
 	}
 	for _, r := range missing {
-		if cause := r.Failure(); cause != "" {
+		if cause := r.Failure(); r.Doubted() {
+			c.notice(fmt.Sprintf("checking %s again, since its program or files have changed", r.Name()))
+		} else if cause != "" {
 			c.notice(fmt.Sprintf("trying %s again (%s)", r.Name(), cause))
 		}
 	}

@@ -60,7 +60,7 @@ func TestSlurmRedoesOnlyALostTask(t *testing.T) {
 
 func TestSlurmGetsArgumentsAndRequests(t *testing.T) {
 	needSlurm(t)
-	note := checkArgumentsArrive(t, "sweep --slurm --partition other --time 7 --gpus 1 --cpus 2 --mem 1G --sbatch=--comment=hello")
+	note := checkArgumentsArrive(t, "sweep --slurm --partition other --time 7 --gpus 1 --cpus 2 --mem 1G --sbatch=--comment=hello", "")
 	if note.Partition != "other" || note.Cores != "2" || note.Memory != "1024" || note.GPU != "1" {
 		t.Errorf("the task ran with %+v", note)
 	}
@@ -68,6 +68,21 @@ func TestSlurmGetsArgumentsAndRequests(t *testing.T) {
 		t.Errorf("its time limit and comment are %q", got)
 	}
 	invoke(t, "sweep --slurm --partition absent --out", t.TempDir(), "run", "sparse-net").refused(t, exitFailed, "nvalid partition")
+}
+
+func TestSlurmTakesABackslashAndSbatchWait(t *testing.T) {
+	needSlurm(t)
+	checkArgumentsArrive(t, "sweep --slurm", `a\b\\c\`)
+	t.Setenv("SBATCH_WAIT", "1")
+	r := decode[sweepReport](t, invoke(t, "sweep --slurm --json --out "+t.TempDir()+" optimize --dim 1 --budget 3 --", self("say", "hello")...), exitFailed)
+	if len(r.Failures) != 1 || !strings.Contains(r.Failures[0].Cause, "not a number") {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestSlurmChecksAChangedProgram(t *testing.T) {
+	needSlurm(t)
+	checkSweepOfAChangedProgram(t, "sweep --slurm")
 }
 
 func TestSlurmJobIsNeverSubmittedTwice(t *testing.T) {

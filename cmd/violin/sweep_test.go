@@ -110,8 +110,8 @@ func TestSweepRedoesOnlyAKilledRun(t *testing.T) {
 	checkLostRunIsRedone(t, "sweep --jobs 2", map[bool]string{false: "killed", true: "exit status"}[runtime.GOOS == "windows"], killParent)
 }
 
-func checkArgumentsArrive(t *testing.T, line string) witnessed {
-	folder, odd := t.TempDir(), `it's 100%j $HOME; $(true)`
+func checkArgumentsArrive(t *testing.T, line, more string) witnessed {
+	folder, odd := t.TempDir(), `it's 100%j $HOME; $(true)`+more
 	params := putFile(t, odd+", too.csv", "name,low,high\nx,-1,1\n")
 	want := []string{"two  words", `"double" 'single'`, "$HOME ${PATH} `id` $(id)", `back\slash *`, "", "--seed", "--", "line\nbreak\n#SBATCH -x", "ünï"}
 	args := []string{"--out", filepath.Join(folder, odd), "--grid", "params=" + strings.ReplaceAll(params, ",", `\,`), "--", "optimize", "--budget", "3", "--"}
@@ -123,7 +123,7 @@ func checkArgumentsArrive(t *testing.T, line string) witnessed {
 	return note
 }
 
-func TestSweepPassesArgumentsUnchanged(t *testing.T) { checkArgumentsArrive(t, "sweep") }
+func TestSweepPassesArgumentsUnchanged(t *testing.T) { checkArgumentsArrive(t, "sweep", "") }
 
 func TestSweepAgreesWithSingleRuns(t *testing.T) {
 	out := t.TempDir()

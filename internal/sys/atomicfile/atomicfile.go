@@ -37,6 +37,20 @@ func Write(path string, write func(io.Writer) error) error {
 	return nil
 }
 
+// Destroys reports whether a Write of path would replace or remove the file input, however the two are spelt or linked.
+func Destroys(path, input string) bool {
+	same := func(a, b string) bool {
+		x, errX := os.Stat(a)
+		y, errY := os.Stat(b)
+		return errX == nil && errY == nil && os.SameFile(x, y)
+	}
+	if same(path, input) {
+		return true
+	}
+	target, err := filepath.EvalSymlinks(input)
+	return err == nil && isTemporary(target, path) && same(filepath.Dir(target), filepath.Dir(path))
+}
+
 var temporarySuffix = regexp.MustCompile(`^\.\d+\.tmp$`)
 
 func isTemporary(name, path string) bool {

@@ -10,9 +10,12 @@ import (
 	"github.com/violin/violin/nets"
 )
 
+// HasFile reports whether Save writes anything.
+func (c *Choice) HasFile() bool { return c != nil && c.isNet && c.spec.Members == nil }
+
 // Save writes a run's last model in the user's units, if it is a net. names may be nil.
 func (c *Choice) Save(path string, m *nets.Model, names []string) (err error) {
-	if c == nil || m == nil || !c.isNet || c.spec.Members != nil {
+	if m == nil || !c.HasFile() {
 		return nil
 	}
 	f := nets.Fitted{Net: c.net, Values: m.Values}

@@ -192,6 +192,9 @@ func (s Spec) Labels() map[string]string {
 		"ensemble": fmt.Sprint(max(s.Ensemble, 1)), "paper": fmt.Sprint(s.Paper), "no curvature": fmt.Sprint(s.NoCurvature),
 		"members": fmt.Sprint(len(s.Members)), "starting model": "none",
 	}
+	if s.Members != nil {
+		labels["members' weights"] = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, s.Members)))
+	}
 	if s.Start != nil {
 		labels["starting model"] = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, s.Start.Values)))
 	}

@@ -31,8 +31,11 @@ func slurm(ctx context.Context, cluster, name string, args ...string) (string, e
 	}
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, name, args...)
-	// Users' defaults for these two commands could hide the job from them.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SQUEUE_") || strings.HasPrefix(v, "SCANCEL_") })
+	// Users' defaults for squeue and scancel could hide the job from them. An sbatch that waits could not be
+	// interrupted, and would report a task's failure as its own.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "SQUEUE_") || strings.HasPrefix(v, "SCANCEL_") || strings.HasPrefix(v, "SBATCH_WAIT=")
+	})
 	cmd.Stderr = &stderr
 	printed, err := cmd.Output()
 	if err != nil {

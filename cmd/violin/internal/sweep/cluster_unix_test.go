@@ -85,6 +85,14 @@ func TestForgottenTasksGetTheirCauseFromTheAccounts(t *testing.T) {
 	}
 }
 
+func TestSbatchNeverWaits(t *testing.T) {
+	fakes := fakeSlurm(t, map[string]string{"sbatch": `echo 7; [ -z "$SBATCH_WAIT" ]`})
+	t.Setenv("SBATCH_WAIT", "1")
+	if _, _, err := submit(t, 1, "--wait", "--wait-all-nodes=1"); err != nil || strings.Count(lastArguments(fakes, "sbatch"), "--wait") != 1 {
+		t.Errorf("got %v from sbatch %s", err, lastArguments(fakes, "sbatch"))
+	}
+}
+
 func TestArraysFitTheClustersLimits(t *testing.T) {
 	for config, want := range map[string]int{
 		"": defaultMaxArraySize, "MaxArraySize            = 4": 4, "MaxArraySize = 4000001\nMaxJobCount = 60000": 30000,

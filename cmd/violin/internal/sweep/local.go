@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -29,8 +28,10 @@ func (r Run) path(name string) string { return filepath.Join(r.Folder, name) }
 // Name identifies the run to people.
 func (r Run) Name() string { return filepath.Base(r.Folder) }
 
-// Finished reports whether the run has a result.
-func (r Run) Finished() bool {
+// Finished reports whether the run has a result that counts.
+func (r Run) Finished() bool { return r.hasResult() && !r.Doubted() }
+
+func (r Run) hasResult() bool {
 	text, _ := os.ReadFile(r.path(resultFile))
 	return json.Valid(text)
 }
@@ -44,12 +45,12 @@ func (r Run) Failure() string {
 // Missing returns the runs that have no result.
 func Missing(runs []Run) []Run { return slices.DeleteFunc(slices.Clone(runs), Run.Finished) }
 
-// prepare makes the run's folder, and forgets an earlier failure.
+// prepare makes the run's folder, forgets an earlier failure, and notes the inputs if they are known.
 func (r Run) prepare() error {
-	if err := os.Remove(r.path(failureFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.MkdirAll(r.Folder, 0o777); err != nil {
 		return err
 	}
-	return os.MkdirAll(r.Folder, 0o777)
+	return errors.Join(r.remove(failureFile), r.noteInputs())
 }
 
 // execute leaves a result or a failure in the run's folder. Its error means that it could do neither.
@@ -66,7 +67,7 @@ func (r Run) execute(ctx context.Context, program string, environment ...string)
 	result, err := lastLine(ctx, child.Command{Args: append([]string{program}, r.Args...), Stderr: io.MultiWriter(log, &recent)}, environment)
 	switch {
 	case err == nil && json.Valid([]byte(result)):
-		return writeText(r.path(resultFile), result+"\n")
+		return r.finish(result)
 	case err == nil:
 		err = errors.New("it printed no result")
 	case ctx.Err() != nil:

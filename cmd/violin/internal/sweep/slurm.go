@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	jobFile = "slurm.json"
+	jobFile, logFolder, scriptFile = "slurm.json", "slurm", "task.sh"
 	// jobVersion is that of jobFile. Version 1 had no cluster, and reads as a job on the local one.
 	jobVersion = 2
 	// script is the same for every job. The users' arguments are in jobFile, and meet no shell.
@@ -48,13 +48,13 @@ func Submit(ctx context.Context, folder string, runs []Run, worker, options []st
 		return nil, err
 	}
 	j := &Job{Version: jobVersion, Name: "violin-" + strings.ToLower(rand.Text()[:10]), Cluster: clusters, Tasks: min(len(runs), most), Runs: runs}
-	logs := filepath.Join(folder, "slurm")
+	logs := filepath.Join(folder, logFolder)
 	err = os.MkdirAll(logs, 0o777)
 	for i := 0; err == nil && i < len(runs); i++ {
 		err = runs[i].prepare()
 	}
 	if err == nil {
-		err = errors.Join(writeText(filepath.Join(logs, "task.sh"), script), writeJSON(filepath.Join(folder, jobFile), j))
+		err = errors.Join(writeText(filepath.Join(logs, scriptFile), script), writeJSON(filepath.Join(folder, jobFile), j))
 	}
 	if err != nil {
 		return nil, err
@@ -63,8 +63,8 @@ func Submit(ctx context.Context, folder string, runs []Run, worker, options []st
 	if atOnce > 0 {
 		array += fmt.Sprint("%", atOnce)
 	}
-	output := "--output=" + filepath.Join(strings.ReplaceAll(logs, "%", "%%"), "%A_%a.log")
-	args := slices.Concat([]string{output}, options, []string{"--parsable", array, "--job-name=" + j.Name, filepath.Join(logs, "task.sh")}, worker)
+	options = slices.DeleteFunc(slices.Clone(options), func(option string) bool { return option == "--wait" || option == "-W" }) // see slurm
+	args := slices.Concat(logOptions(logs, j.Name), options, []string{"--parsable", array, "--job-name=" + j.Name, filepath.Join(logs, scriptFile)}, worker)
 	printed, err := slurm(ctx, "", "sbatch", args...)
 	if err != nil {
 		return nil, err
@@ -73,6 +73,15 @@ func Submit(ctx context.Context, folder string, runs []Run, worker, options []st
 		j.ID, j.Cluster = match[1], cmp.Or(match[2], clusters)
 	}
 	return j, writeJSON(filepath.Join(folder, jobFile), j)
+}
+
+// logOptions gives each task a log in the folder. Slurm fills in no pattern in a path that has a backslash, so
+// there the tasks share one.
+func logOptions(folder, job string) []string {
+	if strings.Contains(folder, `\`) {
+		return []string{"--output=" + filepath.Join(strings.ReplaceAll(folder, `\`, `\\`), job+".log"), "--open-mode=append"}
+	}
+	return []string{"--output=" + filepath.Join(strings.ReplaceAll(folder, "%", "%%"), "%A_%a.log")}
 }
 
 // Work does this task's share of the folder's job.

@@ -68,7 +68,7 @@ func flatten(name string, value json.RawMessage, fields map[string]string) {
 func (s Spec) Summarize(runs []Run, metric string) (*Summary, error) {
 	m := &Summary{Metric: metric, spec: s, runs: runs, results: make([]map[string]string, len(runs))}
 	for i, r := range runs {
-		if text, _ := os.ReadFile(r.path(resultFile)); json.Valid(text) {
+		if text, _ := os.ReadFile(r.path(resultFile)); json.Valid(text) && !r.Doubted() {
 			m.results[i] = map[string]string{}
 			flatten("", text, m.results[i])
 		}
@@ -127,6 +127,9 @@ func (m *Summary) Rows(format func(float64) string) [][]string {
 	return rows
 }
 
+// The files that sum a sweep up.
+const runsTable, summaryTable, plotFile = "runs.csv", "summary.csv", "sweep.png"
+
 // Save writes summary.csv, runs.csv and sweep.png.
 func (m *Summary) Save() error {
 	header := append(m.spec.flags(), "seed", "status")
@@ -145,9 +148,9 @@ func (m *Summary) Save() error {
 	}
 	points, folder := m.Rows(table.Cell), m.spec.Folder
 	return errors.Join(
-		table.Write(filepath.Join(folder, "runs.csv"), append(header, fields...), slices.Values(rows)),
-		table.Write(filepath.Join(folder, "summary.csv"), points[0], slices.Values(points[1:])),
-		m.chart().Save(filepath.Join(folder, "sweep.png")))
+		table.Write(filepath.Join(folder, runsTable), append(header, fields...), slices.Values(rows)),
+		table.Write(filepath.Join(folder, summaryTable), points[0], slices.Values(points[1:])),
+		m.chart().Save(filepath.Join(folder, plotFile)))
 }
 
 // chart has the first axis along the bottom, and a curve for each setting of the others.

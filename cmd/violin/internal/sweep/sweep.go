@@ -17,14 +17,16 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/violin/violin/internal/file/identity"
 	"github.com/violin/violin/internal/sys/atomicfile"
 	"github.com/violin/violin/internal/sys/lockfile"
 )
 
 const (
 	// version is that of sweep.json.
-	version = 1
-	maxRuns = 100000
+	version    = 1
+	maxRuns    = 100000
+	headerFile = "sweep.json"
 )
 
 // Axis is a flag, without its dashes, and the values that it takes.
@@ -72,6 +74,8 @@ type Run struct {
 	// Values holds a value for each axis.
 	Values []string `json:"-"`
 	Seed   uint64   `json:"-"`
+	// Inputs identifies the program and the files that the run is made from.
+	Inputs identity.Facts `json:"-"`
 }
 
 // Runs lists the runs, with the seeds varying fastest and then the last axis.
@@ -142,7 +146,7 @@ func (s Spec) Open() (release func(), err error) {
 	if err := os.MkdirAll(s.Folder, 0o777); err != nil {
 		return nil, err
 	}
-	path := filepath.Join(s.Folder, "sweep.json")
+	path := filepath.Join(s.Folder, headerFile)
 	if release, err = lockfile.Try(path + ".lock"); errors.Is(err, lockfile.ErrHeld) {
 		return nil, fmt.Errorf("another sweep is using %s", s.Folder)
 	} else if err != nil {
