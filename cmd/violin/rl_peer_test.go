@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/violin/violin/internal/backend/backendtest"
@@ -50,7 +51,14 @@ class Nested(gymnasium.Env):
     def step(self, action): return self.observation_space.sample(), float(action in self.action_space), False, False, {}
 class Growing(Nested):
     observation_space = Sequence(Discrete(2))
-for kind in Nested, Growing:
+class Fractions(Nested):
+    observation_space = Dict(a=Box(0, 9, (2,), np.uint8), b=Tuple([MultiBinary(1), MultiDiscrete([2])]))
+    def reset(self, seed=None, options=None): return {"b": ([0.5], [1]), "a": np.array([0.25, -300])}, {}
+    def step(self, action): return self.reset()[0], 0, False, False, {}
+class Between(Nested):
+    observation_space = Discrete(3)
+    def reset(self, seed=None, options=None): return 0.5, {}
+for kind in Nested, Growing, Fractions, Between:
     gymnasium.register(f"{kind.__name__}-v0", kind, max_episode_steps=4, disable_env_checker=True)
 `
 
@@ -66,6 +74,12 @@ func TestPeerBridgeTakesALocalModule(t *testing.T) {
 	if got := decode[rlReport](t, through("local:Nested-v0"), 0); got.MeanReturn != 4 {
 		t.Errorf("got %+v", got)
 	}
+	out := t.TempDir()
+	decode[rlReport](t, invoke(t, "rl --json --episodes 1 --eval-episodes 0 --width 4 --out "+out+" --", peertest.Python(t), bridge, "local:Fractions-v0"), 0)
+	if stored := string(fileBytes(t, episodesPath(out))); !strings.Contains(stored, `"observations":[[0.25,-300,0.5,0,1],`) {
+		t.Errorf("stored %.900s", stored)
+	}
+	through("local:Between-v0").refused(t, exitFailed, "is not in its space")
 	through("local:Growing-v0").refused(t, exitBadInput, "no fixed length")
 	through("local:Line2-v0").refused(t, exitFailed, "must be one number")
 	through("absent:Line1-v0").refused(t, exitBadInput, "No module named 'absent'")

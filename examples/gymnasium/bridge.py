@@ -63,6 +63,22 @@ def assemble(space: Space, numbers: Iterator[float]) -> object:
     return np.fromiter(numbers, space.dtype, math.prod(space.shape)).reshape(space.shape)
 
 
+def numbers_of(space: Space, observation: Any) -> list[float]:
+    """Return an observation in the order of Gymnasium's flatten, which would cast it to the type that its space declares."""
+    if isinstance(space, Dict):
+        return [number for key, part in space.items() for number in numbers_of(part, observation[key])]
+    if isinstance(space, Tuple):
+        return [number for part, value in zip(space, observation, strict=True) for number in numbers_of(part, value)]
+    if isinstance(space, Discrete | MultiDiscrete):
+        # Flatten would truncate a fraction, and wrap a value below the start round to the end.
+        places = np.asarray(observation, dtype=float) - space.start
+        if np.any((places != np.round(places)) | (places < 0) | (places >= (space.n if isinstance(space, Discrete) else space.nvec))):
+            raise Unsupported(f"the observation {observation} is not in its space, {space}")
+        observation = np.asarray(observation, dtype=space.dtype)
+    array = observation if isinstance(space, Box | MultiBinary) else flatten(space, observation)
+    return [float(number) for number in np.ravel(array)]
+
+
 class Bridge:
     env: gymnasium.Env
 
@@ -70,7 +86,7 @@ class Bridge:
         self.name, self.horizon = name, horizon
 
     def observe(self, observation: object) -> Reply:
-        return {"observation": flatten(self.env.observation_space, observation).astype(float).tolist()}
+        return {"observation": numbers_of(self.env.observation_space, observation)}
 
     def spec(self) -> Reply:
         self.env = gymnasium.make(self.name, max_episode_steps=self.horizon)
