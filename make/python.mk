@@ -7,10 +7,10 @@ PYTHON_TOOLS = $$(scripts/conda-env python-tools python=3.12 ruff mypy numpy sci
 lint-python:
 	scripts/lint-python $(PYTHON_TOOLS)
 
-# GOOS and GOARCH choose another platform.
+# This makes the sdist, and the wheel from that. GOOS and GOARCH choose another platform.
 wheel:
 	rm -rf bin/wheel
-	$(PYTHON_TOOLS)/python -m build --no-isolation --wheel --outdir bin/wheel python
+	$(PYTHON_TOOLS)/python -m build --no-isolation --outdir bin/wheel python
 
 test-python: wheel
-	scripts/check-wheel $(PYTHON_TOOLS)/python bin/wheel/*.whl README.md docs/python.md
+	scripts/check-wheel $(PYTHON_TOOLS)/python bin/wheel/*.whl bin/wheel/*.tar.gz README.md docs/python.md
