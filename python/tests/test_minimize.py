@@ -2,6 +2,9 @@ import json
 import math
 import subprocess
 import sys
+from collections import deque
+from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +40,37 @@ def test_the_command_makes_the_same_queries():
 def test_as_a_method_of_scipy():
     result = scipy.optimize.minimize(bowl, np.zeros(2), args=(2,), method=violin.minimize, bounds=scipy.optimize.Bounds(-1, 1), options={"budget": 60})
     assert np.allclose(result.x, 1, atol=1e-3)
+
+
+def test_scipys_options(capsys):
+    def run(tol=None, **options):
+        return scipy.optimize.minimize(scipy.optimize.rosen, [-1.2, 1], method=violin.minimize, tol=tol, constraints=None, callback=deque().append, options=options)
+
+    whole, loose = run(), run(tol=1e-6, disp=True)
+    assert loose.success and loose.fun < 1e-6 and loose.nfev <= whole.nfev and loose.message in capsys.readouterr().out
+    assert run(tol=1e9).nfev < 100 and run(maxiter=7).nit == 7 and run(maxfev=1e1, maxiter=math.inf).nfev == 10
+    with pytest.warns(scipy.optimize.OptimizeWarning, match="xatol"):
+        run(xatol=1, maxfev=1)
+
+
+@pytest.mark.filterwarnings("ignore::scipy.optimize.OptimizeWarning")
+@pytest.mark.parametrize(("x0", "bounds"), [
+    ([5, -5], [(0, 1), (0.5, 1)]),
+    ([0.5, 0.5], [(0.4, 1)]),
+    (np.float32([0.1, 0.1]), [(0, 0.1), (0.1, 1)]),
+    ([1, 1], [(np.array([0.5]), np.array(2)), (Fraction(1, 2), Decimal(2))]),
+    ([1, 2], [(None, math.inf), (2, 2)]),
+    ([1, 2], [(1, 1), (2, 2)]),
+    ([1, 1], [(-sys.float_info.max, sys.float_info.max)] * 2),
+    ([1, 1], np.array([[0.5, 2], [-math.inf, 2]])),
+    ([math.inf, 1], scipy.optimize.Bounds([0.5], [2], keep_feasible=True)),
+    (1, [(0.5, None)]),
+])
+def test_the_starts_and_bounds_of_nelder_mead(x0, bounds):
+    theirs, ours = (scipy.optimize.minimize(bowl, x0, method=method, bounds=bounds, options={"maxfev": 100}) for method in ("Nelder-Mead", violin.minimize))
+    pairs = [(0.5, 2)] if isinstance(bounds, scipy.optimize.Bounds) else bounds
+    least = [np.clip(0.3, *(side if side is None else float(np.asarray(side).item()) for side in pair)) for pair in pairs]
+    assert np.allclose(ours.x, least, atol=1e-3) and ours.fun <= theirs.fun + 1e-6
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError("mine"), KeyboardInterrupt()])
@@ -100,8 +134,8 @@ def test_callbacks():
 
 @pytest.mark.parametrize(("arguments", "error", "text"), [
     ({}, ValueError, "x0 or bounds"),
-    ({"x0": [0, 0], "bounds": [(0, 1)]}, ValueError, "shape"),
-    ({"x0": [5], "bounds": [(0, 1)]}, ValueError, "outside its bounds"),
+    ({"x0": [0, 0, 0], "bounds": [(0, 1)] * 2}, ValueError, "shape"),
+    ({"x0": [5], "bounds": [(1, 0)]}, ValueError, "low"),
     ({"x0": [math.nan]}, ValueError, "NaN"),
     ({"x0": [0], "budget": 0}, ValueError, "budget"),
     ({"x0": [0], "constraints": [{}]}, ValueError, "constraints"),

@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -45,9 +46,11 @@ class Optimizer:
         maximize: seek the greatest value.
         stop_at: stop once the value reaches this.
         probes: widen each round to so many queries, for evaluating them in parallel.
-        seed: the same seed gives the same run.
+        seed: the same seed gives the same run. None draws one.
         earlier: pairs of a point and its value from before the run. They cost no queries.
         out: a folder for the journal. The same arguments resume from it.
+        objective: a text that identifies what is evaluated, with the contents of `objective_files`. If that differs from the
+            journal's, `ask` first returns stored points again, with ids below 0, and `tell` refuses other values than theirs.
 
     Raises:
         ValueError: the arguments are unusable, or `out` holds another search.
@@ -62,18 +65,29 @@ class Optimizer:
         maximize: bool = False,
         stop_at: float | None = None,
         probes: int = 1,
-        seed: int = 0,
+        seed: int | None = 0,
         earlier: Iterable[tuple[Point, float]] = (),
         out: str | os.PathLike[str] | None = None,
+        objective: str | None = None,
+        objective_files: Iterable[str | os.PathLike[str]] = (),
     ) -> None:
         self._space = Space(bounds, x0)
         tables: dict[str, Table] = {"params": self._space.table(x0)}
         if earlier := list(earlier):
             tables["warm-start"] = self._space.history(earlier)
-        flags = {"budget": budget, "minimize": not maximize, "stop-at": stop_at, "probes": probes, "seed": seed, "out": out and os.fspath(out)}
+        flags = {
+            "budget": budget, "minimize": not maximize, "stop-at": stop_at, "probes": probes, "seed": secrets.randbits(32) if seed is None else seed,
+            "out": out and os.fspath(out), "label": list(self._space.labels()) if out else None,
+            "objective": objective, "objective-file": [os.fspath(path) for path in objective_files],
+        }
         self._server = Server(flags, tables)
         self._final: OptimizeResult | None = None
         self.result()  # which raises what the command refuses
+
+    @property
+    def open(self) -> bool:
+        """Whether it can still be asked and told. A copy in a forked process cannot."""
+        return self._server.open
 
     def ask(self) -> list[Query]:
         """Return the queries that await a value: the same ones until they are told, and none once the search has stopped."""

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -23,6 +24,12 @@ Table = Iterable[Sequence[object]]
 logger = logging.getLogger("violin")
 
 
+# A forked copy of this process would hold the commands' input open, and so keep them and their locks alive.
+_servers: "weakref.WeakSet[Server]" = weakref.WeakSet()
+_disowned: list[object] = []  # kept from the collector, which would warn that their commands still run
+_starting = threading.RLock()
+
+
 class SearchError(RuntimeError):
     """The search cannot go on, as after 30 failed evaluations in a row or on a full disk."""
 
@@ -35,22 +42,32 @@ def main() -> None:
 
 
 class Server:
-    """One search. `tables` holds the rows of the file that each of those flags names."""
+    """One search. A flag whose value is a list is repeated, and `tables` holds the rows of the file that each of those flags names."""
 
     def __init__(self, flags: Mapping[str, object], tables: Mapping[str, Table]) -> None:
-        with contextlib.ExitStack() as cleanup:
+        with _starting, contextlib.ExitStack() as cleanup:
             self._folder = Path(tempfile.mkdtemp(prefix="violin-"))
             cleanup.callback(shutil.rmtree, self._folder, ignore_errors=True)
             for flag, rows in tables.items():
                 with open(self._folder / flag, "w", encoding="utf-8", newline="") as file:
                     csv.writer(file).writerows(rows)
-            arguments = [f"--{flag}={value}" for flag, value in {**flags, **{flag: self._folder / flag for flag in tables}}.items() if value is not None]
+            flags = {**flags, **{flag: self._folder / flag for flag in tables}}
+            arguments = [f"--{flag}={value}" for flag, given in flags.items() for value in (given if isinstance(given, list) else [given]) if value is not None]
             with open(self._folder / "notices", "wb") as notices:
                 # In a session of its own it is spared Ctrl-C, which is for the caller to handle.
                 self._process = subprocess.Popen([BINARY, "serve", *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=notices, start_new_session=True)
             cleanup.callback(_stop, self._process)
             self._notices: TextIO = cleanup.enter_context(open(self._folder / "notices", encoding="utf-8", errors="replace"))
-            self._close = weakref.finalize(self, _close_in, os.getpid(), cleanup.pop_all())
+            self._close = weakref.finalize(self, cleanup.pop_all().close)
+            _servers.add(self)
+
+    def disown(self) -> None:
+        """Leave the command to the process of which this one is a fork."""
+        if detached := self._close.detach():
+            _disowned.append(detached)
+            with open(os.devnull, "r+b") as nothing:  # closing the pipes would wait for any thread that was reading
+                for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+                    os.dup2(nothing.fileno(), pipe.fileno(), inheritable=False)
 
     @property
     def open(self) -> bool:
@@ -68,7 +85,7 @@ class Server:
             self.close()
             raise
         if "error" in reply:
-            raise SearchError(reply["error"])
+            raise (ValueError if reply.get("conflict") else SearchError)(reply["error"])
         return reply
 
     def _exchange(self, request: str) -> dict[str, Any]:
@@ -89,7 +106,6 @@ class Server:
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
-    # Ending its input is not enough, since a process that the caller has forked may hold that open.
     process.terminate()
     try:
         process.communicate(timeout=GRACE)
@@ -98,6 +114,11 @@ def _stop(process: "subprocess.Popen[bytes]") -> None:
         process.communicate()
 
 
-def _close_in(owner: int, cleanup: contextlib.ExitStack) -> None:
-    if os.getpid() == owner:  # and not in a forked copy
-        cleanup.close()
+def _after_fork() -> None:
+    _starting.release()
+    for server in _servers:
+        server.disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_after_fork)

@@ -1,7 +1,6 @@
 """Parameters, and the translation between the caller's points and the command's actions."""
 
 import math
-import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import Bounds
+
+from ._identity import describe
+
+HUGE = 1e300
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ class Choice:
         # The command knows a choice by its text, where that is plain and lasting, and otherwise by its place.
         labels = [str(choice) for choice in self.choices]
         plain = all(isinstance(choice, str | int | float | None) for choice in self.choices) and all(re.fullmatch(r"[\w.+-]+", label) for label in labels)
-        self._labels = labels if plain and len(set(labels)) == len(labels) > 1 else [f"choice{i}" for i in range(len(labels))]
+        self._by_text = plain and len(set(labels)) == len(labels) > 1
+        self._labels = labels if self._by_text else [f"choice{i}" for i in range(len(labels))]
 
     def __repr__(self) -> str:
         return f"Choice({list(self.choices)!r})"
@@ -92,6 +96,24 @@ class Space:
                 kind = "integer" if isinstance(p, Integer) else "real"
                 yield kind, name, _number(name, p.low), _number(name, p.high), "log" if p.log else "", "", start.get(name)
 
+    def labels(self) -> Iterator[str]:
+        """Yield what a journal must keep of the choices that the command knows only by their places."""
+        for i, p in enumerate(self.parameters.values()):
+            if isinstance(p, Choice) and not p._by_text:
+                yield f"choices of parameter {i + 1}={describe(p.choices)}"
+
+    def clipped(self, x: Point) -> Point | None:
+        """Return the nearest point within the bounds, or None if `x` is within them."""
+        cells, moved = self.cells(x), {}
+        for name, cell in cells.items():
+            if isinstance(cell, float) and not isinstance(p := self.parameters[name], Choice):
+                low, high = -math.inf if p.low is None else p.low, math.inf if p.high is None else p.high
+                if low <= high and not low <= cell <= high:
+                    moved[name] = min(max(cell, low), high)
+        if not moved:
+            return None
+        return {**x, **moved} if isinstance(x, Mapping) else np.array(list((cells | moved).values()))
+
     def history(self, results: Iterable[tuple[Point, float]]) -> Iterator[Sequence[object]]:
         """Yield the rows of a warm start."""
         yield "reward", *self.parameters
@@ -126,17 +148,20 @@ def _listed(bounds: VectorBounds, x0: Point | None) -> Iterable[Range]:
     dim = 1 if x0 is None else np.size(x0)
     if isinstance(bounds, Bounds):
         low, high, _ = np.broadcast_arrays(bounds.lb, bounds.ub, np.empty(dim))
-        return zip(low, high)
-    return [Real()] * dim if bounds is None else bounds
+        return zip(low.ravel(), high.ravel())
+    listed = [Real()] if bounds is None else list(bounds)
+    return listed * dim if len(listed) == 1 else listed
 
 
 def _parameter(name: str, entry: Range | Choice) -> Parameter:
     if isinstance(entry, Parameter):
         return entry
     sides: list[Any] = list(entry) if isinstance(entry, Iterable) else []
-    if len(sides) != 2 or not all(isinstance(side, numbers.Real | None) for side in sides):
+    if len(sides) != 2 or any(side is not None and (isinstance(side, str) or np.size(side) != 1 or not hasattr(side, "__float__")) for side in sides):
         raise TypeError(f"the bounds of {name} are {entry!r}; give (low, high), Real, Integer or Choice")
-    return Real(*sides)
+    low, high = (None if side is None else float(np.asarray(side).item()) for side in sides)
+    # The greatest floats stand for no bound, and the range between them would overflow.
+    return Real(None if low is not None and low < -HUGE else low, None if high is not None and high > HUGE else high)
 
 
 def _number(name: str, value: float | None) -> float | None:

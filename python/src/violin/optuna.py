@@ -5,148 +5,147 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.samplers import BaseSampler, RandomSampler
-from optuna.search_space import IntersectionSearchSpace
-from optuna.study import Study, StudyDirection
+import numpy as np
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler, TPESampler
+from optuna.search_space import intersection_search_space
+from optuna.study import Study
 from optuna.trial import FrozenTrial, TrialState
 
-from ._optimizer import Optimizer, Query
-from ._server import SearchError
-from ._space import Choice, Integer, Parameter, Real
+from . import _shared
+from ._distributions import SearchSpace, is_searchable, nudge
+from ._shared import Plan, Search
 
 __all__ = ["ViolinSampler"]
 
-SearchSpace = dict[str, BaseDistribution]
+# Many of the search's rounds are one query, so in parallel it gets a small share of the trials. It makes up
+# for that by a better start: it waits for this many trials for each other worker.
+HEAD_START = 5
+# A new search first measures slopes. It gets this many queries for each parameter before another's luck may end it.
+FAIR_TRY = 5
+# Once there are so many results, trials that the search cannot use try a neighbour of the best, but for one in TPE_EVERY.
+LEAST_RANKED, TPE_EVERY = 6, 3
 
 
 class ViolinSampler(BaseSampler):
-    """Searches the parameters that every completed trial has, in a study with one objective.
+    """Searches the parameters that every completed trial has. Workers that share a study share one search.
 
     Args:
-        seed: the same seed gives the same study.
-        probes: the queries in a round. Set it to the number of trials that run at once.
-        independent_sampler: samples the first trial, conditional parameters, and any trial for which
-            the search has no query. The default samples at random.
+        seed: the same seed gives the same study. None draws one.
+        probes: the least number of queries in a round. It is raised to the number of trials that run at once.
+        independent_sampler: samples the first trial, conditional parameters, any trial for which the
+            search has no query, and a study with several objectives. The default is TPE, and neighbours of the best trial.
     """
 
-    def __init__(self, *, seed: int = 0, probes: int = 1, independent_sampler: BaseSampler | None = None) -> None:
-        self._seed, self._probes = seed, probes
-        self._independent = independent_sampler or RandomSampler(seed)
+    def __init__(self, *, seed: int | None = 0, probes: int = 1, independent_sampler: BaseSampler | None = None) -> None:
+        self._seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
+        self._probes, self._independent = probes, independent_sampler
         self._lock = threading.Lock()
-        self._shared = IntersectionSearchSpace()
-        self._search: _Search | None = None
+        self._search: Search | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         # A copy has no command of its own yet, and starts one from the study's trials.
         return ViolinSampler, (), {"_seed": self._seed, "_probes": self._probes, "_independent": self._independent}
 
+    def _seed_for(self, trial: FrozenTrial, name: str = "") -> int:
+        """Return a seed that no other trial has, though another worker may have this sampler's."""
+        return int(np.random.SeedSequence([trial.number, *name.encode(errors="replace"), self._seed]).generate_state(1)[0])
+
     def reseed_rng(self) -> None:
-        self._independent.reseed_rng()
+        if self._independent is not None:
+            self._independent.reseed_rng()
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> SearchSpace:
-        with self._lock:
-            return {name: distribution for name, distribution in self._shared.calculate(study).items() if not distribution.single()}
+        if len(study.directions) > 1:
+            return {}
+        return {name: distribution for name, distribution in intersection_search_space(_shared.all_trials(study)).items() if is_searchable(distribution)}
 
     def sample_relative(self, study: Study, trial: FrozenTrial, search_space: SearchSpace) -> dict[str, Any]:
-        if not search_space:
+        if not search_space or len(study.directions) > 1:
             return {}
         with self._lock:
-            search = self._search
-            # A trial that was enqueued, or ran elsewhere, is worth a new start only if it is the best.
-            if search is None or search.space != search_space or study.best_trial.number not in search.known:
-                if search is not None:
-                    search.optimizer.close()
-                search = self._search = _Search(study, search_space, self._seed + trial.number, self._probes)
-            return search.ask(trial)
+            trials = _shared.all_trials(study)
+            # The search alone would never move a branch's own parameters.
+            if not (trial.number % 2 and _is_conditional(trials)) and (params := self._query(study, trial, trials, search_space)):
+                return params
+        ranked = _ranked(study, trials)
+        return _neighbour(ranked[0], search_space, np.random.default_rng(self._seed_for(trial))) if self._seeks_neighbour(trial, ranked) else {}
+
+    def _seeks_neighbour(self, trial: FrozenTrial, ranked: Sequence[FrozenTrial]) -> bool:
+        return self._independent is None and len(ranked) >= LEAST_RANKED and trial.number % TPE_EVERY != 0
+
+    def _query(self, study: Study, trial: FrozenTrial, trials: Sequence[FrozenTrial], space: SearchSpace) -> dict[str, Any]:
+        """Return the parameters of a free query of the study's search, which may be a new one."""
+        plan = _shared.latest_plan(trials)
+        running = sum(other.state == TrialState.RUNNING for other in trials)
+        if plan is None and len(trials) < HEAD_START * (running - 1):
+            return {}
+        if plan is not None and plan["space"] == _shared.space_digest(space):
+            search = self._follow(study, trials, space, plan)
+            queries = search.catch_up(study, trials)
+            if not _is_outdone(study, trials, search, bool(queries)):
+                return search.take(study, trial, trials, queries)
+        search = self._follow(study, trials, space, _shared.new_plan(trials, space, self._seed_for(trial), self._probes))
+        return search.take(study, trial, trials, search.catch_up(study, trials))
+
+    def _follow(self, study: Study, trials: Sequence[FrozenTrial], space: SearchSpace, plan: Plan) -> Search:
+        if self._search is None or self._search.plan != plan or not self._search.optimizer.open:
+            if self._search is not None:
+                self._search.optimizer.close()
+            self._search = Search(study, trials, space, plan)
+        return self._search
 
     def sample_independent(self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution) -> Any:
-        return self._independent.sample_independent(study, trial, param_name, param_distribution)
+        if self._independent is None and len(study.directions) == 1:
+            trials = _shared.all_trials(study)
+            alike = [other for other in trials if other.distributions.get(param_name) == param_distribution]
+            if (claim := _shared.claim_of(trials[trial.number])) and claim["query"]:
+                # A parameter that the search does not know is held still, or its effect would pass for noise.
+                if held := _ranked(study, [other for other in alike if other.number < claim["plan"]["first"]]) or [other for other in alike if other.state == TrialState.COMPLETE]:
+                    return held[0].params[param_name]
+            elif self._seeks_neighbour(trial, _ranked(study, trials)) and (ranked := _ranked(study, alike)) and is_searchable(param_distribution):
+                return nudge(param_distribution, ranked[0].params[param_name], np.random.default_rng(self._seed_for(trial, param_name)))
+        sampler = self._independent or TPESampler(seed=self._seed_for(trial, param_name))
+        return sampler.sample_independent(study, trial, param_name, param_distribution)
 
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
-        if len(study.directions) > 1:
-            raise ValueError("ViolinSampler takes a study with one objective")
-        self._independent.before_trial(study, trial)
+        if self._independent is not None:
+            self._independent.before_trial(study, trial)
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
-        self._independent.after_trial(study, trial, state, values)
-        with self._lock:
-            if self._search is not None:
-                self._search.tell(trial, values[0] if values and state == TrialState.COMPLETE else math.nan)
+        if self._independent is not None:
+            self._independent.after_trial(study, trial, state, values)
+        if state == TrialState.PRUNED and (claim := _shared.claim_of(trial)) and math.isfinite(value := _shared.pruned_loss(study, trial)):
+            _shared.store(study, trial, claim | {"value": value})
 
 
-class _Search:
-    """One run of the command over one search space. It knows the parameters by number, since Optuna allows any name."""
-
-    def __init__(self, study: Study, space: SearchSpace, seed: int, probes: int) -> None:
-        completed = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        self.space = space
-        self.known = {trial.number for trial in completed}
-        self.running: dict[int, Query] = {}
-        self.optimizer = Optimizer(
-            {f"p{i}": _parameter(distribution) for i, distribution in enumerate(space.values())},
-            maximize=study.direction == StudyDirection.MAXIMIZE,
-            probes=probes,
-            seed=seed,
-            earlier=[(x, trial.values[0]) for trial in completed if (x := self.point(trial))],
-        )
-
-    def point(self, trial: FrozenTrial) -> dict[str, float] | None:
-        """Return a trial's parameters as the command has them, or None if they lie outside the space."""
-        x = {}
-        for i, (name, distribution) in enumerate(self.space.items()):
-            if trial.distributions.get(name) != distribution or (value := _encode(distribution, trial.params[name])) is None:
-                return None
-            x[f"p{i}"] = value
-        return x
-
-    def ask(self, trial: FrozenTrial) -> dict[str, Any]:
-        taken = {query.id for query in self.running.values()}
-        try:
-            query = next((query for query in self.optimizer.ask() if query.id not in taken), None)
-        except SearchError:
-            if self.optimizer.result().nfail == 0:
-                raise
-            return {}  # many trials in a row failed or were pruned, so others must find a better start
-        if query is None:
-            return {}
-        self.running[trial.number] = query
-        return {name: _decode(distribution, value) for (name, distribution), value in zip(self.space.items(), query.x.values())}
-
-    def tell(self, trial: FrozenTrial, value: float) -> None:
-        query = self.running.pop(trial.number, None)
-        # A trial that failed early may lack parameters. One that overrode any leaves the query for the next.
-        if query is not None and (math.isnan(value) or self.point(trial) == query.x):
-            self.optimizer.tell(query, value)
-            self.known.add(trial.number)
+def _neighbour(best: FrozenTrial, space: SearchSpace, random: np.random.Generator) -> dict[str, Any]:
+    """Return the best trial's parameters with a few of them moved, as in dynamically dimensioned search."""
+    moved = random.random(len(space)) < 1 / math.sqrt(len(space) + 4)
+    moved[random.integers(len(space))] = True
+    return {
+        name: nudge(distribution, best.params[name], random) if move else best.params[name]
+        for (name, distribution), move in zip(space.items(), moved)
+        if best.distributions.get(name) == distribution
+    }
 
 
-def _step(distribution: BaseDistribution) -> float | None:
-    """Return the step of a grid, on which the command counts steps from the low bound."""
-    if isinstance(distribution, FloatDistribution):
-        return distribution.step
-    return distribution.step if isinstance(distribution, IntDistribution) and distribution.step != 1 else None
+def _ranked(study: Study, trials: Sequence[FrozenTrial]) -> list[FrozenTrial]:
+    """Return the trials that have a value, from the best."""
+    valued = (trial for trial in trials if trial.state == TrialState.COMPLETE and not math.isnan(_shared.loss(study, trial.value)))
+    return sorted(valued, key=lambda trial: _shared.loss(study, trial.value))
 
 
-def _parameter(distribution: BaseDistribution) -> Parameter:
-    if isinstance(distribution, CategoricalDistribution):
-        return Choice(range(len(distribution.choices)))
-    assert isinstance(distribution, FloatDistribution | IntDistribution)
-    if step := _step(distribution):
-        return Integer(0, round((distribution.high - distribution.low) / step))
-    return (Real if isinstance(distribution, FloatDistribution) else Integer)(distribution.low, distribution.high, distribution.log)
+def _is_conditional(trials: Sequence[FrozenTrial]) -> bool:
+    """Report whether the completed trials differ in their parameters."""
+    spaces = [trial.distributions for trial in trials if trial.state == TrialState.COMPLETE]
+    return any(space != spaces[0] for space in spaces)
 
 
-def _encode(distribution: BaseDistribution, value: Any) -> float | None:
-    if not isinstance(distribution, FloatDistribution | IntDistribution):
-        return int(distribution.to_internal_repr(value))
-    if not distribution.low <= value <= distribution.high:  # an enqueued trial may do so
-        return None
-    step = _step(distribution)
-    return round((value - distribution.low) / step) if step else distribution.to_internal_repr(value)
-
-
-def _decode(distribution: BaseDistribution, value: float) -> Any:
-    if isinstance(distribution, FloatDistribution | IntDistribution) and (step := _step(distribution)):
-        value = min(distribution.low + value * step, distribution.high)
-    return distribution.to_external_repr(value)
+def _is_outdone(study: Study, trials: Sequence[FrozenTrial], search: Search, active: bool) -> bool:
+    """Report whether a trial that the search did not propose is the best, and so worth a new start."""
+    best = next(iter(_ranked(study, trials)), None)
+    if best is None or best.number in search.known or search.point(best) is None:
+        return False
+    enqueued = "fixed_params" in best.system_attrs
+    return not active or enqueued or search.told >= FAIR_TRY * (len(search.space) + 1)
