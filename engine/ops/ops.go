@@ -112,37 +112,15 @@ func LogSumExp(x *gorgonia.Node, axis int) (*gorgonia.Node, error) {
 }
 
 // GELU is x times the standard normal distribution function, in its exact form.
-func GELU(x *gorgonia.Node) (*gorgonia.Node, error) {
-	const saturation = 40 // beyond which the normal density underflows in float64
-	return gated("gelu", x, ir.NormalCDF, saturation)
-}
+func GELU(x *gorgonia.Node) (*gorgonia.Node, error) { return unary("gelu", x, (*ir.Builder).GELU) }
 
 // SiLU is x times its sigmoid.
-func SiLU(x *gorgonia.Node) (*gorgonia.Node, error) {
-	const saturation = 750 // beyond which exp(-x) underflows in float64
-	return gated("silu", x, ir.Sigmoid, saturation)
-}
-
-// gated is x times a gate that rises from 0 to 1. Where the gate is saturated it is
-// ReLU, which keeps 0 times infinity out of the value and of every derivative.
-func gated(name string, x *gorgonia.Node, gate ir.Op, saturation float64) (*gorgonia.Node, error) {
-	return unary(name, x, func(b *ir.Builder, x *ir.Node) *ir.Node {
-		above := b.Apply(ir.Less, b.Scalar(saturation), x)
-		near := b.Apply(ir.Select, b.Apply(ir.Less, b.Scalar(saturation), b.Apply(ir.Abs, x)), b.Scalar(0), x)
-		return b.Apply(ir.Select, above, x, b.Mul(near, b.Apply(gate, near)))
-	})
-}
+func SiLU(x *gorgonia.Node) (*gorgonia.Node, error) { return unary("silu", x, (*ir.Builder).SiLU) }
 
 // LeakyReLU is x where that is positive, and slope times x elsewhere; a slope of
 // 0 gives ReLU. Its derivative at 0 is slope, as in PyTorch.
 func LeakyReLU(x *gorgonia.Node, slope float64) (*gorgonia.Node, error) {
-	return unary("leakyrelu", x, func(b *ir.Builder, x *ir.Node) *ir.Node {
-		below := b.Scalar(0)
-		if slope != 0 {
-			below = b.Scale(slope, x)
-		}
-		return b.Apply(ir.Select, b.Apply(ir.LessEqual, x, b.Scalar(0)), below, x)
-	})
+	return unary("leakyrelu", x, func(b *ir.Builder, x *ir.Node) *ir.Node { return b.LeakyReLU(x, slope) })
 }
 
 // Atan2 is the angle of the point (x, y). The operands broadcast as in NumPy.

@@ -57,12 +57,21 @@ func (b *Builder) DType() DType { return b.dtype }
 // Err returns the first error met.
 func (b *Builder) Err() error { return b.err }
 
+// NodeError is an error that was met while a labelled node was made.
+type NodeError struct {
+	Label string
+	Err   error
+}
+
+func (e *NodeError) Error() string { return fmt.Sprintf("node %s: %v", e.Label, e.Err) }
+func (e *NodeError) Unwrap() error { return e.Err }
+
 // Fail records err, unless an earlier error stands, and returns a placeholder.
 func (b *Builder) Fail(err error) *Node {
 	if b.err == nil {
 		b.err = err
 		if b.Label != "" {
-			b.err = fmt.Errorf("node %s: %w", b.Label, err)
+			b.err = &NodeError{b.Label, err}
 		}
 	}
 	return &Node{Op: Fill, Attributes: numberOf(math.NaN())}

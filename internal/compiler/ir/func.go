@@ -180,6 +180,47 @@ func (f *Func) Prune(outputs ...int) (*Func, error) {
 	return b.Func(inputs, kept)
 }
 
+// WithInputs returns f with only the listed inputs, in that order. They must include all that it reads.
+func (f *Func) WithInputs(inputs ...int) *Func {
+	moved := *f
+	moved.inputs = make([]*Node, len(inputs))
+	for i, at := range inputs {
+		moved.inputs[i] = f.inputs[at]
+	}
+	return &moved
+}
+
+// Needed lists the first so many inputs, and those of the rest that f reads or takes a length from.
+func (f *Func) Needed(first int) (needed []int) {
+	uses, shown := f.Uses(), map[string]bool{}
+	kept := func(i int) bool { return i < first || uses[f.inputs[i].ID] > 0 }
+	show := func(in *Node) {
+		for _, name := range in.Shape.Size().Axes() {
+			shown[name] = true
+		}
+	}
+	for i, in := range f.inputs {
+		if kept(i) {
+			show(in)
+		}
+	}
+	wanted := func(name string) bool {
+		return !shown[name] && f.has(func(n *Node) bool {
+			return slices.Contains(slices.Concat(n.Shape.Size().Axes(), n.Scan().Count.Axes(), n.Range().Start.Axes()), name)
+		})
+	}
+	for i, in := range f.inputs {
+		if kept(i) || slices.ContainsFunc(in.Shape.Size().Axes(), wanted) {
+			needed = append(needed, i)
+			show(in)
+		}
+	}
+	return needed
+}
+
+// Reaches marks the outputs that depend on the marked inputs.
+func (f *Func) Reaches(marked []bool) []bool { return f.reach(marked).Of(f.outputs) }
+
 // Marks returns count flags, set at the listed indices.
 func Marks(count int, indices ...int) []bool {
 	marked := make([]bool, count)

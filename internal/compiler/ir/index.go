@@ -1,9 +1,11 @@
 package ir
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 )
 
 // MaxInteger returns the bound up to which a type holds every whole number.
@@ -15,6 +17,29 @@ func MaxInteger(dtype DType) float64 {
 	return 1 << 53
 }
 
+// exactness ends the label of the Gather that Exact makes.
+const exactness = " (integers)"
+
+var errInexact = errors.New("an integer is not a number below 2^24 in float32, or 2^53 in float64, and so cannot be exact")
+
+// Exact returns the integers x. It is an error, when they are computed, if an element of bound is
+// not below MaxInteger in magnitude. An index out of range is the one error that every back end reports.
+func (b *Builder) Exact(x, bound *Node) *Node {
+	within := b.Apply(Less, b.Apply(Abs, bound), b.Scalar(MaxInteger(b.dtype)))
+	switch {
+	case within.IsFill(1):
+		return x
+	case within.IsFill(0):
+		return b.Fail(errInexact)
+	}
+	beyond := b.Reduce(ReduceMax, b.Apply(Equal, within, b.Scalar(0)), Ones(len(bound.Shape)))
+	label := b.Label
+	b.Label += exactness
+	one := b.Gather(b.Fill(1, Ones(3)), b.Reshape(beyond, Ones(2)))
+	b.Label = label
+	return b.Mul(x, b.Reshape(one, nil))
+}
+
 // ValidIndex reports whether x is a whole number from 0 to length-1.
 func ValidIndex(x float64, length int) bool {
 	return x >= 0 && x < float64(length) && x == math.Floor(x)
@@ -22,6 +47,9 @@ func ValidIndex(x float64, length int) bool {
 
 // IndexError is what every back end reports for an index that is not valid.
 func IndexError(node string, index float64, length int) error {
+	if place, found := strings.CutSuffix(node, exactness); found {
+		return fmt.Errorf("node %s: %w", place, errInexact)
+	}
 	if index == math.Floor(index) {
 		return fmt.Errorf("node %s: index %.0f is out of range for an axis of length %d", node, index, length)
 	}

@@ -112,6 +112,22 @@ func (f *Func) Specialize(rows int, dtype DType) (*Func, error) {
 	return f.Resize(lengths, dtype)
 }
 
+// WithRows returns f with the first axis to lead an input as its rows, unless it has rows already.
+func (f *Func) WithRows() (*Func, error) {
+	if slices.Contains(f.Axes(), RowsName) {
+		return f, nil
+	}
+	for _, in := range f.inputs {
+		if len(in.Shape) == 0 {
+			continue
+		}
+		if names := in.Shape[0].Axes(); len(names) == 1 {
+			return f.Resize(Lengths{names[0]: Rows}, f.dtype)
+		}
+	}
+	return f, nil
+}
+
 // Varies reports whether an input of f has a varying axis.
 func (f *Func) Varies() bool {
 	return slices.ContainsFunc(f.inputs, func(in *Node) bool { return in.Shape.Varies() })

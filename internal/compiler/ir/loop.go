@@ -142,4 +142,17 @@ func (s *Scan) Trim(wanted []bool) (trimmed *Scan, operands, results []bool, err
 	return &Scan{body, s.Count, countTrue(carries), countTrue(sequences), s.Reverse}, operands, results, nil
 }
 
+// withoutUnused drops the sequences and fixed operands that the body does not read.
+func (s Scan) withoutUnused(operands []*Node) (Scan, []*Node) {
+	used, body := make([]bool, len(operands)), *s.Body
+	for i, uses := range body.Uses().Of(body.inputs) {
+		used[i] = i < s.Carries || uses > 0
+	}
+	if slices.Contains(used, false) {
+		_, sequences, _ := sections(&s, used)
+		body.inputs, s.Body, s.Sequences = Pick(body.inputs, used), &body, countTrue(sequences)
+	}
+	return s, Pick(operands, used)
+}
+
 func countTrue(marks []bool) int { return len(Pick(marks, marks)) }

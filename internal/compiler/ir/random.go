@@ -81,9 +81,10 @@ func randomValue(n *Node, in [][]float64, out []float64) error {
 }
 
 // Draws reports whether f has random nodes whose keys are not final.
-func (f *Func) Draws() bool { return slices.ContainsFunc(f.nodes, draws) }
+func (f *Func) Draws() bool { return slices.ContainsFunc(f.nodes, (*Node).Draws) }
 
-func draws(n *Node) bool {
+// Draws is the same for one node.
+func (n *Node) Draws() bool {
 	return n.Op == Random && n.Attributes != keyed{} || n.Op == Loop && n.Scan().Body.Draws()
 }
 
@@ -100,9 +101,8 @@ func (f *Func) SubkeyedAt(place int) (*Func, error) {
 	if err != nil {
 		return nil, err
 	}
-	moved, last := *f, len(f.inputs)-1
-	moved.inputs = slices.Concat(f.inputs[:place], f.inputs[last:], f.inputs[place:last])
-	return &moved, nil
+	last := len(f.inputs) - 1
+	return f.WithInputs(slices.Insert(Axes(last), place, last)...), nil
 }
 
 // WithSubkey returns f with draws of its own for each number.
@@ -123,12 +123,12 @@ func (f *Func) extendKeys(shape Shape, final bool) (*Func, error) {
 	b.Walk(f.nodes, func(n *Node) {
 		extended, in := *n, values.Of(n.In)
 		switch {
-		case draws(n) && n.Op == Random:
+		case n.Draws() && n.Op == Random:
 			words := b.Broadcast(b.Reshape(key, Shape{shape.Size()}), n.Shape.With(1, shape.Size()))
 			if in[0] = b.Concat(1, in[0], words); final {
 				extended.Attributes = keyed{}
 			}
-		case draws(n):
+		case n.Draws():
 			scan := *n.Scan()
 			var err error
 			if scan.Body, err = scan.Body.extendKeys(shape, final); err != nil {

@@ -32,7 +32,7 @@ func (f *Func) rewrite(dtype DType, edit func(Node) Node) (*Func, error) {
 	}
 	values := Bind(f, inputs)
 	b.Walk(f.nodes, func(n *Node) {
-		edited := edit(*n)
+		edited, in := edit(*n), values.Of(n.In)
 		if h, holds := edited.Attributes.(holder); holds && h.held() != nil {
 			within, err := h.held().rewrite(dtype, edit)
 			if err != nil {
@@ -41,7 +41,10 @@ func (f *Func) rewrite(dtype DType, edit func(Node) Node) (*Func, error) {
 			}
 			edited.Attributes = h.holding(within)
 		}
-		values[n.ID] = b.Like(&edited, values.Of(n.In)...)
+		if s, loops := edited.Attributes.(Scan); loops {
+			edited.Attributes, in = s.withoutUnused(in)
+		}
+		values[n.ID] = b.Like(&edited, in...)
 	})
 	return b.Func(inputs, values.Of(f.outputs))
 }

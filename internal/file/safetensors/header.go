@@ -85,7 +85,7 @@ func parseHeader(text []byte) (metadata map[string]string, entries []entry, err 
 func (e entry) describe(there uint64) (Tensor, error) {
 	stored, known := typeOf(e.DType)
 	t := Tensor{Type: stored}
-	if !known {
+	if !known || stored == I64 && len(e.Shape) > 0 {
 		return t, fmt.Errorf("has type %.20s; the types that can be read are F16, BF16, F32 and F64", e.DType)
 	}
 	need := float64(t.Type.size())

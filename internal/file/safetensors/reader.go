@@ -1,6 +1,8 @@
 package safetensors
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -64,6 +66,36 @@ func (r *Reader) Bytes(name string) *io.SectionReader {
 		return io.NewSectionReader(stored.Outer())
 	}
 	return new(io.SectionReader)
+}
+
+// Pieces passes the values of a tensor to use, a part at a time, with the index of each part's first.
+func (r *Reader) Pieces(name string, use func(start int, values []float64) error) error {
+	t, found := r.Tensors[name]
+	if !found {
+		return fmt.Errorf("it has no tensor %q", name)
+	}
+	const piece = 1 << 16
+	source := r.Bytes(name)
+	length := int(source.Size()) / t.Type.size()
+	values := make([]float64, min(piece, length))
+	for start := 0; start < length; start += piece {
+		values = values[:min(piece, length-start)]
+		if err := t.Type.read(source, values); err != nil {
+			return fmt.Errorf("tensor %q: %w", name, err)
+		}
+		if err := use(start, values); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Same reports whether two tensors are stored as the same bytes.
+func (r *Reader) Same(first, second string) (bool, error) {
+	x, y := sha256.New(), sha256.New()
+	_, errX := io.Copy(x, r.Bytes(first))
+	_, errY := io.Copy(y, r.Bytes(second))
+	return bytes.Equal(x.Sum(nil), y.Sum(nil)), errors.Join(errX, errY)
 }
 
 // Close closes the file.

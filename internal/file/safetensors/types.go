@@ -19,9 +19,10 @@ const (
 	F32
 	F16
 	BF16
+	I64 // read only, and only as a scalar: BatchNorm has such a counter
 )
 
-var dtypes = []safetensors.DType{F64: safetensors.F64, F32: safetensors.F32, F16: safetensors.F16, BF16: safetensors.BF16}
+var dtypes = []safetensors.DType{F64: safetensors.F64, F32: safetensors.F32, F16: safetensors.F16, BF16: safetensors.BF16, I64: safetensors.I64}
 
 func typeOf(name string) (t Type, known bool) {
 	at := slices.IndexFunc(dtypes, func(dtype safetensors.DType) bool { return dtype.String() == name })
@@ -55,6 +56,8 @@ func (t Type) decode(data []byte) float64 {
 		return float64(float16.Frombits(order.Uint16(data)).Float32())
 	case BF16:
 		return float64(math.Float32frombits(uint32(order.Uint16(data)) << 16))
+	case I64:
+		return float64(int64(order.Uint64(data)))
 	default:
 		return math.Float64frombits(order.Uint64(data))
 	}

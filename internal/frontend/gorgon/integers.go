@@ -39,6 +39,11 @@ func KindOf(t tensor.Dtype) ir.Kind {
 	return ir.Real
 }
 
+// DtypeOfKind returns the type of the tensors that Output makes.
+func DtypeOfKind(dtype ir.DType, kind ir.Kind) tensor.Dtype {
+	return [...]tensor.Dtype{ir.Real: Dtype(dtype), ir.Integer: tensor.Int, ir.Boolean: tensor.Bool}[kind]
+}
+
 // Output returns a tensor of the function's type, of ints or of bools, from elements of the function's type.
 func Output(dtype ir.DType, kind ir.Kind, shape []int, data []byte) *tensor.Dense {
 	switch kind {
