@@ -73,6 +73,11 @@ func shapes(nodes []*ir.Node) []tensor.Shape {
 	return all
 }
 
+// RowWise reports whether f gives the same results on a few rows at a time as on all at once. Every
+// input and output whose first axis varies then has the rows there, and no other depends on them.
+// It is false for a mean over the rows, or for random values.
+func (f *Function) RowWise() bool { return f.inner().RowWise() }
+
 // String lists the function's operations, one a line.
 func (f *Function) String() string { return f.inner().String() }
 

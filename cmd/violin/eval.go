@@ -18,6 +18,7 @@ type evalFlags struct {
 	commonFlags
 	source modelFlags
 	terms  []string
+	batch  int
 }
 
 type evalReport struct {
@@ -89,31 +90,60 @@ func scoreRows(indent string, scores []scoreReport) (rows [][]string) {
 func evalCommand() *cobra.Command {
 	var f evalFlags
 	cmd := &cobra.Command{
-		Use: "eval MODEL DATA --out FILE", Short: "Give a net's values and derivatives",
-		Long: `Write a model's value and gradient at each row of a CSV table or a .npz file, and
-its slope and curvature where the data has the directions u and v. A classifier gives
+		Use: "eval MODEL DATA --out FILE", Short: "Give a model's outputs, or a net's values and derivatives",
+		Long: `For an ONNX file or a saved model, write each output that the arrays of a .npz file
+suffice for. Arrays go by the names of the inputs and outputs.
+
+For a net, write the value and gradient at each row of a CSV table or a .npz file,
+and its slope and curvature where the data has the directions u and v. A classifier gives
 the class and the probabilities. Columns are matched by name. Labels in the data are
 compared with the model's.`,
 		Example: `  violin eval diabetes.safetensors examples/diabetes/diabetes.csv --out predictions.csv
+  violin eval resnet.onnx images.npz --out logits.npz
   violin eval from-pytorch.safetensors points.npz --activation tanh --out predictions.npz
   violin eval model.safetensors points.npz --terms value,laplacian --out predictions.npz`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 2 {
-				return badInput(errors.New("eval takes a model file and a data file"))
-			}
-			return f.run(cmd.Context(), newConsole(cmd), args[0], args[1])
+			return f.dispatch(cmd, args)
 		},
 	}
 	f.add(cmd, "the `file` to write, .csv or .npz; without it only the scores are printed")
 	_ = cmd.Flags().MarkHidden("seed") // nothing here is random; this fails only for an unknown flag
 	f.source.add(cmd)
 	cmd.Flags().StringSliceVar(&f.terms, "terms", nil, fmt.Sprint("compute only these, separated by commas: ", train.Terms()))
+	cmd.Flags().IntVar(&f.batch, "batch", 32, "the rows that an ONNX or saved model takes at a time, where that cannot change the result")
 	return cmd
+}
+
+// netFlags are those of modelFlags that mean nothing to an ONNX file or a saved model.
+var netFlags = []string{"activation", "output-activation", "ignore"}
+
+func (f *evalFlags) dispatch(cmd *cobra.Command, args []string) error {
+	usage := badInput(errors.New("eval takes a model file and a data file"))
+	if len(args) == 0 || len(args) > 2 {
+		return usage
+	}
+	collectEagerly()
+	model, err := openModel(args[0])
+	switch {
+	case err != nil:
+		return err
+	case model != nil:
+		defer model.Close()
+		if err := onlyFor(cmd, netsKind, append(netFlags, "terms", "target", "classify")...); err != nil {
+			return err
+		}
+		return f.runModel(cmd.Context(), newConsole(cmd), model, args[0], append(args, "")[1]) // a model may have no inputs
+	case len(args) == 1:
+		return usage
+	}
+	if err := onlyFor(cmd, modelsKind, "batch"); err != nil {
+		return err
+	}
+	return f.run(cmd.Context(), newConsole(cmd), args[0], args[1])
 }
 
 func (f *evalFlags) run(ctx context.Context, c *console, modelPath, dataPath string) error {
 	began := time.Now()
-	collectEagerly()
 	var terms []train.Label
 	for _, name := range f.terms {
 		if terms = append(terms, train.Label(strings.ToLower(strings.TrimSpace(name)))); !slices.Contains(train.Terms(), terms[len(terms)-1]) {

@@ -144,7 +144,7 @@ func readElements[T raw.Float](source io.Reader, h header, values []T) error {
 		strides[axis], stride = stride, stride*length
 	}
 	const piece = 1 << 14
-	buffer := make([]byte, piece*h.size)
+	buffer := make([]byte, min(piece, len(values))*h.size)
 	for left := len(values); left > 0; left -= piece {
 		part := buffer[:min(left, piece)*h.size]
 		if _, err := io.ReadFull(source, part); err != nil {

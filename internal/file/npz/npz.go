@@ -23,7 +23,9 @@ type Array struct {
 	DType raw.DType
 	Shape []int
 	Data  []byte
-	code  string // NumPy's name for the type, if that is not DType
+	// More, if set, gives Write the bytes that follow Data, which need then not be in memory.
+	More io.Reader
+	code string // NumPy's name for the type, if that is not DType
 }
 
 // Archive is a file whose list of arrays has been read.
@@ -49,7 +51,7 @@ func Open(source io.ReaderAt, size int64) (*Archive, error) {
 			a.files[name] = file
 		}
 	}
-	if len(a.files) == 0 {
+	if len(a.files) == 0 && len(reader.File) > 0 {
 		return nil, errors.New("the archive holds no NumPy arrays; save a workbook as CSV")
 	}
 	return a, nil
@@ -103,30 +105,12 @@ func (a *Archive) Describe(names ...string) (arrays []Array, err error) {
 
 // Read returns an array in float32 if that holds its type exactly, or else in float64.
 func (a *Archive) Read(name string) (Array, error) {
-	if _, err := a.Describe(name); err != nil {
+	s, err := a.Stream(name)
+	if err != nil {
 		return Array{}, err
 	}
-	h, source, err := a.open(name)
-	if err != nil {
-		return Array{}, fmt.Errorf("array %q: %w", name, err)
-	}
-	defer func() { _ = source.Close() }()
-	if h.isText() {
-		return Array{}, fmt.Errorf("array %q holds text, not plain real numbers; convert it with astype(float)", name)
-	}
-	array := Array{DType: h.dtype(), Shape: h.shape, Data: raw.NewBytes(int(h.count()) * h.dtype().Size())}
-	if array.DType == raw.Float32 {
-		err = readElements(source, h, raw.Floats[float32](array.Data))
-	} else {
-		err = readElements(source, h, raw.Floats[float64](array.Data))
-	}
-	if err == nil {
-		_, err = io.Copy(io.Discard, source) // the checksum is compared at the end
-	}
-	if err != nil {
-		return Array{}, fmt.Errorf("array %q is truncated or damaged (%w)", name, err)
-	}
-	return array, nil
+	defer s.Close()
+	return s.All()
 }
 
 // Write replaces the file at path in one step, as numpy.savez would write it.
@@ -140,6 +124,9 @@ func Write(path string, arrays map[string]Array) error {
 			}
 			if err == nil {
 				_, err = file.Write(arrays[name].Data)
+			}
+			if more := arrays[name].More; err == nil && more != nil {
+				_, err = io.Copy(file, more)
 			}
 			if err != nil {
 				return err
