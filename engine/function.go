@@ -57,6 +57,14 @@ func (f *Function) InputNames() (names []string) {
 	return names
 }
 
+// UsedInputs reports, for each input, whether any output is computed from it.
+func (f *Function) UsedInputs() (used []bool) {
+	for _, uses := range f.inner().Uses().Of(f.inner().Inputs()) {
+		used = append(used, uses > 0)
+	}
+	return used
+}
+
 // Outputs returns the shape of each output.
 func (f *Function) Outputs() []tensor.Shape { return shapes(f.inner().Outputs()) }
 

@@ -49,10 +49,14 @@ func (p *Program) nextKey() (k key, err error) {
 	return k, k.WriteBytes(0, k.data)
 }
 
-// nextKeyTensor is nextKey in main memory.
-func (p *Program) nextKeyTensor() tensor.Tensor {
+// nextKeyBytes is nextKey in main memory.
+func (p *Program) nextKeyBytes() []byte {
 	dtype := p.inner.Func.DType()
 	data := raw.NewBytes(backend.KeyWords * dtype.Size())
 	p.keys.Next(dtype, data)
-	return gorgon.NewTensor(dtype, []int{backend.KeyWords}, data)
+	return data
+}
+
+func (p *Program) nextKeyTensor() tensor.Tensor {
+	return gorgon.NewTensor(p.inner.Func.DType(), []int{backend.KeyWords}, p.nextKeyBytes())
 }

@@ -69,6 +69,33 @@ func (f *Function) Batch(inputs ...int) (*Function, error) {
 	})
 }
 
+// Unbatch returns the function of a single row: the inputs and the outputs lose their axis of rows.
+func (f *Function) Unbatch() (*Function, error) {
+	one, err := f.Fix(1)
+	if err != nil {
+		return nil, err
+	}
+	withoutRows := func(old, fixed *ir.Node) (shape ir.Shape) {
+		for axis, length := range old.Shape {
+			if length != ir.Rows {
+				shape = append(shape, fixed.Shape[axis])
+			}
+		}
+		return shape
+	}
+	return one.restructure(nil, func(d derivation) (_, outputs []*ir.Node) {
+		args := make([]*ir.Node, len(d.inputs))
+		for i, in := range d.inputs {
+			d.inputs[i] = d.InputLike(in, withoutRows(f.inner().Inputs()[i], in))
+			args[i] = d.Reshape(d.inputs[i], in.Shape)
+		}
+		for i, out := range d.Call(d.f, args...) {
+			outputs = append(outputs, d.Reshape(out, withoutRows(f.inner().Outputs()[i], out)))
+		}
+		return nil, outputs
+	})
+}
+
 // olderRows names the axis that was last the rows, or with next 1 the one to be so next.
 func olderRows(axes []string, next int) string {
 	name := func(age int) string { return fmt.Sprint("older rows ", age) }

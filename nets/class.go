@@ -1,4 +1,4 @@
-// Package nets defines model classes as Gorgonia graphs.
+// Package nets defines model classes, from Gorgonia graphs or from the engine's models.
 package nets
 
 import (
@@ -10,7 +10,8 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/engine/expr"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Class is a set of models: one function, and the values that its parameters may take.
@@ -23,7 +24,8 @@ type Class struct {
 type Param struct {
 	// Node is the parameter's input node.
 	Node *gorgonia.Node
-	// Spread is the standard deviation of its random starting values.
+	// Spread is the standard deviation of its random starting values. With 0 it starts at
+	// the value that Node holds, or else at zeros.
 	Spread float64
 	// Radius, unless it is 0, bounds the L1 norm along its last axis.
 	Radius float64
@@ -49,10 +51,9 @@ func NewClass(input, output *gorgonia.Node, params ...Param) (*Class, error) {
 	if len(params) == 0 {
 		return nil, errors.New("a model class needs at least one parameter")
 	}
-	inner := (*ir.Func)(f)
-	uses := inner.Uses().Of(inner.Inputs()[1:])
+	used := f.UsedInputs()[1:]
 	for i, p := range params {
-		if uses[i] == 0 {
+		if !used[i] {
 			return nil, fmt.Errorf("the output does not use parameter %s, which could never be trained", p.Node.Name())
 		}
 		if !(p.Spread >= 0 && p.Radius >= 0) || math.IsInf(p.Spread+p.Radius, 0) {
@@ -60,6 +61,14 @@ func NewClass(input, output *gorgonia.Node, params ...Param) (*Class, error) {
 		}
 	}
 	return &Class{f, slices.Clone(params)}, nil
+}
+
+// then returns the class whose output is what change makes of this one's.
+func (c *Class) then(change func(output expr.Value) expr.Value) (*Class, error) {
+	g := expr.New(c.function.Dtype())
+	args := g.Arguments(c.function)
+	f, err := g.Function(args, change(g.Call(c.function, args...)[0]))
+	return &Class{f, c.params}, err
 }
 
 // Function returns the function of the input and then the parameters.
@@ -70,6 +79,27 @@ func (c *Class) Params() []Param { return slices.Clone(c.params) }
 
 // Dim returns the length of the input.
 func (c *Class) Dim() int { return c.function.Inputs()[0][0] }
+
+// Start returns the member whose parameters are the values that their nodes hold, or zeros. For
+// a class from [ClassOf], those are the model's weights.
+func (c *Class) Start() (Model, error) {
+	if c == nil || c.function == nil {
+		return Model{}, errors.New("the model class is nil or empty")
+	}
+	m := Model{Class: c}
+	for i, shape := range c.function.Inputs()[1:] {
+		values := make([]float64, max(shape.TotalSize(), 1))
+		if held := c.params[i].Node.Value(); held != nil {
+			elements, err := tensors.Values(held)
+			if err != nil {
+				return Model{}, fmt.Errorf("parameter %s: %w", c.params[i].Node.Name(), err)
+			}
+			copy(values, elements)
+		}
+		m.Values = append(m.Values, values)
+	}
+	return m, nil
+}
 
 // Model is one member of a class.
 type Model struct {

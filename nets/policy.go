@@ -6,10 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"gorgonia.org/tensor"
+
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/backend/cpu"
-	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/internal/numeric/choice"
 	"github.com/violin/violin/internal/numeric/finite"
 )
@@ -23,7 +23,8 @@ import (
 type Policy struct {
 	// Net needs an output for each continuous action, and for each value of a discrete one.
 	Net Net
-	// Class, if set, is the user's own graph in place of Net. It cannot be saved.
+	// Class, if set, is the user's own in place of Net. Save cannot store it, but the
+	// model from Engine can be saved.
 	Class *Class
 	// Values holds the parameters, as in Model.
 	Values [][]float64
@@ -90,11 +91,22 @@ func (p Policy) Mean() (Model, error) {
 	if err != nil || p.space().Continuous() {
 		return m, err
 	}
-	f := (*ir.Func)(m.Class.function)
-	b := ir.NewBuilder(f.DType())
-	inputs := b.InputsLike(f.Inputs(), "")
-	chosen, err := b.Func(inputs, []*ir.Node{p.space().Chosen(b, b.Call(f, inputs...)[0])})
-	return Model{Class: &Class{(*engine.Function)(chosen), m.Class.params}, Values: p.Values}, err
+	m.Class, err = m.Class.then(p.choose)
+	return m, err
+}
+
+// choose is choice.Space.Choose as a formula.
+func (p Policy) choose(scores expr.Value) expr.Value {
+	actions, first := make([]expr.Value, len(p.Low)), 0
+	for i := range actions {
+		count := p.space().Scores(i)
+		if actions[i] = scores.Slice(0, first, first+count); p.Discrete[i] {
+			highest := actions[i].Equal(actions[i].Max(0, expr.Keep))
+			actions[i] = expr.Select(highest, scores.Graph().Vector(p.space().Values(i)...), p.High[i]).Min(0, expr.Keep)
+		}
+		first += count
+	}
+	return expr.Concat(0, actions[0], actions[1:]...)
 }
 
 func (p Policy) squashed() (Model, error) {
@@ -105,23 +117,21 @@ func (p Policy) squashed() (Model, error) {
 	if p.Low == nil {
 		return m, nil
 	}
-	f := (*ir.Func)(m.Class.function)
-	b := ir.NewBuilder(f.DType())
-	inputs := b.InputsLike(f.Inputs(), "")
-	y := b.Call(f, inputs...)[0]
-	middle, half, closed := make([]float64, len(p.Low)), make([]float64, len(p.Low)), make([]float64, len(p.Low))
+	middle, half, closed := make([]float64, len(p.Low)), make([]float64, len(p.Low)), make([]bool, len(p.Low))
 	for i := range p.Low {
 		if width, finite := p.halfWidth(i); finite {
-			middle[i], half[i], closed[i] = p.Low[i]+width, width, 1
+			middle[i], half[i], closed[i] = p.Low[i]+width, width, true
 		}
 	}
-	vector := func(values []float64) *ir.Node { return b.Const(slices.Clone(values), y.Shape) }
-	mean := b.Add(vector(middle), b.Mul(vector(half), b.Apply(ir.Tanh, y)))
-	if slices.Contains(closed, 0) {
-		mean = b.Apply(ir.Select, vector(closed), mean, b.Apply(ir.Min, b.Apply(ir.Max, y, vector(p.Low)), vector(p.High)))
-	}
-	squashed, err := b.Func(inputs, []*ir.Node{mean})
-	return Model{Class: &Class{(*engine.Function)(squashed), m.Class.params}, Values: p.Values}, err
+	m.Class, err = m.Class.then(func(y expr.Value) expr.Value {
+		g := y.Graph()
+		mean := g.Vector(middle...).Add(g.Vector(half...).Mul(y.Tanh()))
+		if !slices.Contains(closed, false) {
+			return mean
+		}
+		return expr.Select(g.Const(tensor.New(tensor.WithBacking(closed))).Reshape(len(closed)), mean, y.Maximum(g.Vector(p.Low...)).Minimum(g.Vector(p.High...)))
+	})
+	return m, err
 }
 
 func (p Policy) unsquashed() (m Model, err error) {
@@ -163,7 +173,7 @@ type Actor struct {
 	policy  Policy // of the scores
 	space   choice.Space
 	dim     int
-	session *backend.Session
+	program *engine.Program
 	inputs  [][]float64
 }
 
@@ -177,24 +187,25 @@ func (p Policy) Actor() (*Actor, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := backend.Open(cpu.OrDefault(nil), (*ir.Func)(mean.Class.function))
+	program, err := engine.Compile(mean.Class.function, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &Actor{scoring, p.space(), mean.Class.Dim(), session, append([][]float64{nil}, p.Values...)}, nil
+	return &Actor{scoring, p.space(), mean.Class.Dim(), program, append([][]float64{nil}, p.Values...)}, nil
 }
 
 // Act returns the action for an observation. noise holds a standard normal draw for
 // each output of the net, or is nil for none. The action is finite and within the bounds.
 func (a *Actor) Act(observation, noise []float64) ([]float64, error) {
-	if a == nil || a.session == nil {
+	if a == nil || a.program == nil {
 		return nil, errors.New("the actor is nil or empty; make one with Policy.Actor")
 	}
 	if len(observation) != a.dim {
 		return nil, fmt.Errorf("the policy takes observations of length %d, not %d", a.dim, len(observation))
 	}
 	a.inputs[0] = observation
-	outputs, err := a.session.Floats(1, a.inputs...)
+	a.program.Seed(0) // so that the noise is all that is random
+	outputs, err := engine.RunSlices(a.program, a.inputs...)
 	if err != nil {
 		return nil, err
 	}

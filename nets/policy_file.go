@@ -17,7 +17,7 @@ const policyVersion = 2
 // metadata also holds action_low, action_high, sigma and, if any action is, discrete.
 func (p Policy) Save(path string) error {
 	if p.Class != nil {
-		return fmt.Errorf("cannot write %s: a file holds only a policy that is a Net; store the Values of your own graph yourself", path)
+		return fmt.Errorf("cannot write %s: a file holds only a policy that is a Net; for your own class, save the model that Policy.Engine gives", path)
 	}
 	if _, err := p.Mean(); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)

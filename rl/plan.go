@@ -153,6 +153,15 @@ func newSystem(policy nets.Policy, step *ir.Func, units *scaling.Map, horizon in
 	}
 	b := ir.NewBuilder(step.DType())
 	inputs := b.InputsLike(system.Mean.Inputs(), "")
-	system.Mean, err = b.Func(inputs, b.Call(system.Mean, append([]*ir.Node{units.FromStandard(b, inputs[0])}, inputs[1:]...)...))
+	observation := b.Add(b.Mul(inputs[0], constant(b, units.Scale)), constant(b, units.Shift))
+	system.Mean, err = b.Func(inputs, b.Call(system.Mean, append([]*ir.Node{observation}, inputs[1:]...)...))
 	return system, err
+}
+
+// constant has a value for each coordinate, and is a scalar if they are alike.
+func constant(b *ir.Builder, values []float64) *ir.Node {
+	if slices.Min(values) == slices.Max(values) {
+		return b.Scalar(values[0])
+	}
+	return b.Const(values, ir.ShapeOf(len(values)))
 }

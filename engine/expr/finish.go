@@ -106,6 +106,20 @@ func (g *Graph) start(p *parameter) (*engine.Array, error) {
 	return array, array.Fill(func(i int) float64 { return p.init(random, i) })
 }
 
+// Arguments returns a new value like each input of f, for a [Graph.Function] that wraps f. They
+// take up no names, and are no inputs of a model.
+func (g *Graph) Arguments(f *engine.Function) []Value {
+	return g.buildAll(len(f.Inputs()), func() (values []Value) {
+		if f == nil {
+			g.fail("the function is nil")
+		}
+		for _, n := range g.b.InputsLike((*ir.Func)(f).Inputs(), "") {
+			values = append(values, Value{g, n, n.Source().Kind})
+		}
+		return values
+	})
+}
+
 // Call applies a function, such as an imported Gorgonia graph, and returns its outputs. The
 // arguments decide its varying axes, and the graph its precision.
 func (g *Graph) Call(f *engine.Function, args ...Value) []Value {

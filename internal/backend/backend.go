@@ -68,25 +68,7 @@ func NewHandle(d Device) *Handle { return &Handle{d} }
 func (h *Handle) Device() Device { return h.device }
 
 // Encode returns values as elements of the given type. It may share their memory.
-func Encode(dtype ir.DType, values []float64) []byte {
-	if dtype == ir.Float64 {
-		return raw.Bytes(values)
-	}
-	narrow := make([]float32, len(values))
-	for i, v := range values {
-		narrow[i] = float32(v)
-	}
-	return raw.Bytes(narrow)
-}
+func Encode(dtype ir.DType, values []float64) []byte { return raw.Encode(dtype, values) }
 
 // Decode undoes Encode. The result may share the memory of data.
-func Decode(dtype ir.DType, data []byte) []float64 {
-	if dtype == ir.Float64 {
-		return raw.Floats[float64](data)
-	}
-	values := make([]float64, len(data)/4)
-	for i, v := range raw.Floats[float32](data) {
-		values[i] = float64(v)
-	}
-	return values
-}
+func Decode(dtype ir.DType, data []byte) []float64 { return raw.Decode[float64](dtype, data) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Integers and booleans travel through a function in its own element type, which
@@ -67,7 +68,7 @@ func converted[T int | bool](shape []int, values []float64, convert func(float64
 }
 
 func widened[T integer](v gorgonia.Value) ([]float64, error) {
-	numbers, err := elements[T](v)
+	numbers, err := tensors.Elements[T](v)
 	values := make([]float64, len(numbers))
 	for i, n := range numbers {
 		if values[i] = float64(n); T(values[i]) != n {
@@ -78,7 +79,7 @@ func widened[T integer](v gorgonia.Value) ([]float64, error) {
 }
 
 func indicators(v gorgonia.Value) ([]float64, error) {
-	flags, err := elements[bool](v)
+	flags, err := tensors.Elements[bool](v)
 	values := make([]float64, len(flags))
 	for i, flag := range flags {
 		if flag {

@@ -3,11 +3,9 @@
 package gorgon
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
-	"unsafe"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -16,26 +14,11 @@ import (
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
-// DTypeOf returns the engine's name for an element type.
-func DTypeOf(t tensor.Dtype) (ir.DType, error) {
-	switch t {
-	case tensor.Float32:
-		return ir.Float32, nil
-	case tensor.Float64:
-		return ir.Float64, nil
-	}
-	return 0, fmt.Errorf("type %v is not supported; use float32 or float64", t)
-}
-
-// Dtype undoes DTypeOf.
-func Dtype(d ir.DType) tensor.Dtype {
-	if d == ir.Float32 {
-		return tensor.Float32
-	}
-	return tensor.Float64
-}
+// The conversions of package tensors.
+var DTypeOf, Dtype, BytesOf, NewTensor = tensors.DTypeOf, tensors.Dtype, tensors.BytesOf, tensors.New
 
 // Guard turns a panic, which is how Gorgonia and its tensors refuse much bad
 // input, into an error. Call it with defer.
@@ -43,54 +26,6 @@ func Guard(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("gorgonia: %v", cause)
 	}
-}
-
-// BytesOf returns the elements of v in row-major order. They may be v's own
-// memory, and v is never changed.
-func BytesOf(v gorgonia.Value) (data []byte, err error) {
-	defer Guard(&err)
-	dtype, err := DTypeOf(v.Dtype())
-	if err != nil {
-		return nil, err
-	}
-	if dtype == ir.Float32 {
-		values, err := elements[float32](v)
-		return raw.Bytes(values), err
-	}
-	values, err := elements[float64](v)
-	return raw.Bytes(values), err
-}
-
-func elements[T raw.Float | integer | bool](v gorgonia.Value) ([]T, error) {
-	if scalar, ok := v.Data().(T); ok {
-		return []T{scalar}, nil
-	}
-	t, ok := v.(*tensor.Dense)
-	if !ok {
-		return nil, fmt.Errorf("a %T is not supported; use a dense tensor", v)
-	}
-	backing, ok := t.Data().([]T)
-	if !ok || t.IsMasked() {
-		return nil, errors.New("the tensor is masked, or holds no plain numbers")
-	}
-	shape, strides := t.Shape(), t.Strides()
-	size := shape.TotalSize()
-	// Vectors may have fewer strides than axes.
-	if len(backing) == size && (len(strides) < len(shape) || slices.Equal(strides, shape.CalcStrides())) {
-		return backing, nil
-	}
-	if err := hostmem.Reserve(int64(size) * int64(unsafe.Sizeof(backing[0]))); err != nil {
-		return nil, err
-	}
-	values := make([]T, size)
-	for i := range values {
-		at, rest := 0, i
-		for axis, length := range slices.Backward(shape) {
-			at, rest = at+rest%length*strides[min(axis, len(strides)-1)], rest/length
-		}
-		values[i] = backing[at]
-	}
-	return values, nil
 }
 
 // FloatsOf returns a copy of the elements of v, which may be integers or booleans.
@@ -111,21 +46,6 @@ func FloatsOf(v gorgonia.Value) (values []float64, err error) {
 		return backend.Decode(ir.Float32, data), nil
 	}
 	return slices.Clone(raw.Floats[float64](data)), nil
-}
-
-// NewTensor returns a tensor that uses data as its memory, unless it has rank 0.
-func NewTensor(dtype ir.DType, shape []int, data []byte) *tensor.Dense {
-	if dtype == ir.Float32 {
-		return dense(shape, raw.Floats[float32](data))
-	}
-	return dense(shape, raw.Floats[float64](data))
-}
-
-func dense[T raw.Float](shape []int, values []T) *tensor.Dense {
-	if len(shape) == 0 {
-		return tensor.New(tensor.FromScalar(values[0]))
-	}
-	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(values))
 }
 
 // newValue returns a copy of values in the form that the tape machine expects.

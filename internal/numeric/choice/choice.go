@@ -31,7 +31,7 @@ func (s Space) Check() error {
 		switch high := s.High[i]; {
 		case !(low <= high) || math.IsInf(low, 1) || math.IsInf(high, -1):
 			return fmt.Errorf("action %d has the bounds %v and %v, between which no number lies", i, low, high)
-		case s.isDiscrete(i) && (low != math.Trunc(low) || high != math.Trunc(high) || high-low >= MostValues):
+		case s.IsDiscrete(i) && (low != math.Trunc(low) || high != math.Trunc(high) || high-low >= MostValues):
 			return fmt.Errorf("action %d is discrete, so its bounds must be whole numbers that span at most %d values, not %v and %v", i, MostValues, low, high)
 		}
 	}
@@ -41,11 +41,12 @@ func (s Space) Check() error {
 // Continuous reports whether no action is discrete.
 func (s Space) Continuous() bool { return !slices.Contains(s.Discrete, true) }
 
-func (s Space) isDiscrete(action int) bool { return s.Discrete != nil && s.Discrete[action] }
+// IsDiscrete reports whether an action is a whole number.
+func (s Space) IsDiscrete(action int) bool { return s.Discrete != nil && s.Discrete[action] }
 
-// scores returns the number of an action's scores.
-func (s Space) scores(action int) int {
-	if s.isDiscrete(action) {
+// Scores returns the number of an action's scores.
+func (s Space) Scores(action int) int {
+	if s.IsDiscrete(action) {
 		return int(s.High[action]-s.Low[action]) + 1
 	}
 	return 1
@@ -55,10 +56,10 @@ func (s Space) scores(action int) int {
 func (s Space) Bounds() (low, high []float64) {
 	for i := range s.Low {
 		least, most := s.Low[i], s.High[i]
-		if s.isDiscrete(i) {
+		if s.IsDiscrete(i) {
 			least, most = -1, 1
 		}
-		for range s.scores(i) {
+		for range s.Scores(i) {
 			low, high = append(low, least), append(high, most)
 		}
 	}
@@ -72,10 +73,10 @@ func (s Space) Choose(scores []float64) []float64 {
 	}
 	actions := make([]float64, len(s.Low))
 	for i := range actions {
-		if actions[i] = scores[0]; s.isDiscrete(i) {
-			actions[i] = s.Low[i] + float64(floats.MaxIdx(scores[:s.scores(i)]))
+		if actions[i] = scores[0]; s.IsDiscrete(i) {
+			actions[i] = s.Low[i] + float64(floats.MaxIdx(scores[:s.Scores(i)]))
 		}
-		scores = scores[s.scores(i):]
+		scores = scores[s.Scores(i):]
 	}
 	return actions
 }
@@ -86,10 +87,10 @@ func (s Space) Encode(actions []float64) (encoded []float64) {
 		return actions
 	}
 	for i, action := range actions {
-		part := make([]float64, s.scores(i))
-		if !s.isDiscrete(i) {
+		part := make([]float64, s.Scores(i))
+		if !s.IsDiscrete(i) {
 			part[0] = action
-		} else if at := slices.Index(s.values(i), action); at >= 0 {
+		} else if at := slices.Index(s.Values(i), action); at >= 0 {
 			part[at] = 1
 		}
 		encoded = append(encoded, part...)
@@ -97,9 +98,9 @@ func (s Space) Encode(actions []float64) (encoded []float64) {
 	return encoded
 }
 
-// values returns those of a discrete action.
-func (s Space) values(action int) []float64 {
-	values := make([]float64, s.scores(action))
+// Values returns those of a discrete action.
+func (s Space) Values(action int) []float64 {
+	values := make([]float64, s.Scores(action))
 	for i := range values {
 		values[i] = s.Low[action] + float64(i)
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
-
-	"github.com/violin/violin/internal/compiler/ir"
 )
 
 // Map relates a vector x to its standard form z, by x = Shift + Scale z. It converts
@@ -107,22 +105,4 @@ func (m Map) FoldOutput(weight, bias []float64) {
 			bias[unit] = m.Shift[unit] + scale*bias[unit]
 		}
 	}
-}
-
-// ToStandard is Standard within a graph, for an invertible map.
-func (m Map) ToStandard(b *ir.Builder, x *ir.Node) *ir.Node {
-	return b.Mul(b.Sub(x, Vector(b, m.Shift)), Vector(b, m.Inverse().Scale))
-}
-
-// FromStandard undoes ToStandard.
-func (m Map) FromStandard(b *ir.Builder, z *ir.Node) *ir.Node {
-	return b.Add(b.Mul(z, Vector(b, m.Scale)), Vector(b, m.Shift))
-}
-
-// Vector returns a constant with a value for each coordinate, as a scalar if they are alike.
-func Vector(b *ir.Builder, values []float64) *ir.Node {
-	if slices.Min(values) == slices.Max(values) {
-		return b.Scalar(values[0])
-	}
-	return b.Const(values, ir.ShapeOf(len(values)))
 }

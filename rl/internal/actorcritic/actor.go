@@ -6,6 +6,7 @@ import (
 
 	"github.com/violin/violin/engine/trainer"
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/rl/internal/discrete"
 	"github.com/violin/violin/rl/internal/fitting"
 	"github.com/violin/violin/rl/internal/rollout"
 )
@@ -100,7 +101,9 @@ func (a *actor) roll() []step {
 			state = a.Apply(ir.Select, steps[t-1].goesOn, onward, state)
 		}
 		scores, noise := a.scores(state, t*streams+actionStream), fitting.Normal(a.Builder, t*streams+stateStream, state.Shape)
-		o := a.take(state, a.eachColumn(func(b *ir.Builder, in []*ir.Node) []*ir.Node { return []*ir.Node{a.Actions.OneHot(b, in[0])} }, scores)[0], noise)
+		o := a.take(state, a.eachColumn(func(b *ir.Builder, in []*ir.Node) []*ir.Node {
+			return []*ir.Node{discrete.Space{Space: a.Actions}.OneHot(b, in[0])}
+		}, scores)[0], noise)
 		trust := a.Mul(a.Mul(a.persistence, o.survival), a.Apply(ir.Exp, a.Scale(-1/(reach*reach), o.variance)))
 		steps[t] = step{o, state, a.Apply(ir.Less, fitting.Uniform(a.Builder, t*streams+cutStream, trust.Shape), trust)}
 		steps[t].reward = a.Sub(o.reward, a.saturationPenalty(state))
@@ -123,7 +126,7 @@ func (a *actor) take(states, encoded, noise *ir.Node) outcome {
 // rival action and the same noise, and the scores move toward the one that is worth more.
 func (a *actor) choiceTerm(states, scores, noise *ir.Node, taken outcome, stream int) *ir.Node {
 	rival := a.eachColumn(func(b *ir.Builder, in []*ir.Node) []*ir.Node {
-		encoded, weight := a.Actions.Rival(b, in[0], in[1])
+		encoded, weight := discrete.Space{Space: a.Actions}.Rival(b, in[0], in[1])
 		return []*ir.Node{encoded, weight}
 	}, scores, fitting.Uniform(a.Builder, stream, scores.Shape))
 	worth := func(o outcome) *ir.Node { return a.Add(o.reward, a.Scale(a.Discount, a.Mul(o.survival, o.value))) }

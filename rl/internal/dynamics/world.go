@@ -6,6 +6,7 @@ import (
 
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl/internal/discrete"
 	"github.com/violin/violin/rl/internal/fitting"
 	"github.com/violin/violin/rl/internal/rollout"
 )
@@ -82,7 +83,7 @@ func (w *world) product(matrix, x *ir.Node) *ir.Node {
 
 // own returns a state and an encoded action as the environment knows them.
 func (w *world) own(state, action *ir.Node) (ownState, ownAction *ir.Node) {
-	return w.fromStandard(state, w.state), w.Actions.Decode(w.Builder, action)
+	return w.fromStandard(state, w.state), discrete.Space{Space: w.Actions}.Decode(w.Builder, action)
 }
 
 // classNext applies the given class of the dynamics, and gives an observation.
