@@ -17,7 +17,7 @@ import (
 func TestAChangedRewardIsRefusedAndAMendedOneResumes(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	about := func(centre, scale, noise float64) func([]float64) float64 {
-		return func(a []float64) float64 { return -scale*math.Pow(a[0]-centre, 2) + noise*random.NormFloat64() }
+		return func(a []float64) float64 { return -scale*(a[0]-centre)*(a[0]-centre) + noise*random.NormFloat64() }
 	}
 	for _, noise := range []float64{0, 0.001} {
 		s, calls := boxed(1, 30), 0

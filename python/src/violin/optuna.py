@@ -69,7 +69,9 @@ class ViolinSampler(BaseSampler):
             if not (trial.number % 2 and _is_conditional(trials)) and (params := self._query(study, trial, trials, search_space)):
                 return params
         ranked = _ranked(study, trials)
-        return _neighbour(ranked[0], search_space, np.random.default_rng(self._seed_for(trial))) if self._seeks_neighbour(trial, ranked) else {}
+        if self._seeks_neighbour(trial, ranked):
+            return _neighbour(ranked[0], search_space, np.random.default_rng(self._seed_for(trial)))
+        return {name: self.sample_independent(study, trial, name, distribution) for name, distribution in search_space.items()}
 
     def _seeks_neighbour(self, trial: FrozenTrial, ranked: Sequence[FrozenTrial]) -> bool:
         return self._independent is None and len(ranked) >= LEAST_RANKED and trial.number % TPE_EVERY != 0
