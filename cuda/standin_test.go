@@ -153,7 +153,7 @@ func TestALoopIsOneGraph(t *testing.T) {
 	for _, turns := range []int{50, 40_000} {
 		body := build(t, ir.Float32, func(b *ir.Builder, in nodes) nodes { return nodes{b.Add(in[0], in[1])} }, nil, nil)
 		f := build(t, ir.Float32, func(b *ir.Builder, in nodes) nodes {
-			return b.Loop(&ir.Scan{Body: body, Count: turns, Carries: 1, Sequences: 1}, in...)
+			return b.Loop(&ir.Scan{Body: body, Count: ir.Dim(turns), Carries: 1, Sequences: 1}, in...)
 		}, nil, ir.Shape{ir.Dim(turns)})
 		session := backendtest.Must(backend.Open(deviceWith(t, gpu.Options{Paths: fast}), f))(t)
 		var got standin.Counts

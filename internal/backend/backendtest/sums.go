@@ -7,7 +7,6 @@ import (
 
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/compiler/ir"
-	"github.com/violin/violin/internal/numeric/numtest"
 )
 
 // longSum is a function of equal terms and of ones, each of whose results adds up count terms.
@@ -76,7 +75,7 @@ func (s suite) longSums(t *testing.T) {
 		session := Must(backend.Open(s.device, f))(t)
 		terms, ones := slices.Repeat([]float64{term}, int(c.terms.Size())), slices.Repeat([]float64{1}, int(c.ones.Size()))
 		sums := Must(session.Floats(1, terms, ones))(t)[0]
-		if i := slices.IndexFunc(sums, func(sum float64) bool { return numtest.Far(sum/float64(c.count), term, tolerance*term) }); i >= 0 {
+		if i := slices.IndexFunc(sums, func(sum float64) bool { return !(math.Abs(sum/float64(c.count)-term) <= tolerance*term) }); i >= 0 {
 			t.Errorf("the mean over %s is %v, want %v", c.name, sums[i]/float64(c.count), term)
 		}
 		if terms[0] = math.Inf(1); s.Large && !math.IsInf(Must(session.Floats(1, terms, ones))(t)[0][0], 1) {

@@ -39,26 +39,6 @@ func portablePointwise[T float](c *chain, instr *instruction) {
 		for i := range to {
 			to[i] = x[i&mx] * y[i&my]
 		}
-	case ir.Abs:
-		for i := range to {
-			to[i] = T(math.Abs(float64(x[i&mx])))
-		}
-	case ir.Less:
-		for i := range to {
-			var holds T
-			if x[i&mx] < y[i&my] {
-				holds = 1
-			}
-			to[i] = holds
-		}
-	case ir.Select:
-		for i := range to {
-			chosen := z[i&mz]
-			if x[i&mx] != 0 {
-				chosen = y[i&my]
-			}
-			to[i] = chosen
-		}
 	case opMulAdd:
 		for i := range to {
 			to[i] = x[i&mx]*y[i&my] + z[i&mz]
@@ -92,8 +72,36 @@ func portablePointwise[T float](c *chain, instr *instruction) {
 			to[i] = x[i&mx] / (T(math.Sqrt(float64(y[i&my]))) + z[0])
 		}
 	default:
+		portableOther(instr.op, to, x, y, z, mx, my, mz)
+	}
+}
+
+// portableOther has loops of their own for the ops that guard a training step, and evaluates the rest.
+func portableOther[T float](op ir.Op, to, x, y, z []T, mx, my, mz int) {
+	switch op {
+	case ir.Abs:
 		for i := range to {
-			to[i] = flush(T(instr.op.Eval(float64(x[i&mx]), float64(y[i&my]), float64(z[i&mz]))))
+			to[i] = T(math.Abs(float64(x[i&mx])))
+		}
+	case ir.Less:
+		for i := range to {
+			var holds T
+			if x[i&mx] < y[i&my] {
+				holds = 1
+			}
+			to[i] = holds
+		}
+	case ir.Select:
+		for i := range to {
+			chosen := z[i&mz]
+			if x[i&mx] != 0 {
+				chosen = y[i&my]
+			}
+			to[i] = chosen
+		}
+	default:
+		for i := range to {
+			to[i] = flush(T(op.Eval(float64(x[i&mx]), float64(y[i&my]), float64(z[i&mz]))))
 		}
 	}
 }
