@@ -2,7 +2,7 @@
 
 OPTUNA = $$(scripts/conda-env optuna python=3.12 numpy scipy scikit-learn pytorch-cpu optuna greenlet)/bin/python
 
-.PHONY: bench-bbob bench-ablation bench-noise bench-mixed
+.PHONY: bench-bbob bench-ablation bench-noise bench-claims bench-mixed
 
 # INSTANCES, such as "3 4 5", replaces the default BBOB instances.
 bench-bbob: build
@@ -14,6 +14,10 @@ bench-ablation:
 
 bench-noise: build
 	OMP_NUM_THREADS=1 PYTHONPATH=bench $(PYTHON) bench/queries/noise.py
+
+# CLAIMS, such as "-first 5000 -runs 1000", replaces the default problems.
+bench-claims:
+	go run ./bench/queries/claims $(CLAIMS)
 
 bench-mixed: build
 	OMP_NUM_THREADS=1 PYTHONPATH=bench $(OPTUNA) bench/queries/mixed.py

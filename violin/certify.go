@@ -48,7 +48,7 @@ type Certificate struct {
 }
 
 func (s *Settings) certificateCost() int {
-	cost := 4 * certify.Probes
+	cost := certify.Cost
 	if s.Ball+s.Sphere == 0 && (s.Learner == nil || s.Dim <= certify.MostMeasured) {
 		cost += certify.MeasureCost(min(s.Dim, certify.MostMeasured))
 	}
@@ -76,13 +76,16 @@ func (e evaluator) certify() (*Certificate, error) {
 	c := &Certificate{Action: slices.Clone(e.searchBest.Action), Confidence: certify.Confidence}
 	check := certify.Check{
 		Space: plain, Point: plain.Point(c.Action), Random: rand.New(rand.NewPCG(s.Seed, math.MaxUint64)),
-		Step: cmp.Or(s.Step, e.curvatureStep()),
 		Oracle: func(points ...[]float64) ([]float64, error) {
 			c.Queries += len(points)
 			return e.probe(plain, points)
 		},
 	}
-	var err error
+	g, h := cmp.Or(s.Certify.Gradient, defaultTolerance), cmp.Or(s.Certify.Curvature, defaultTolerance)
+	err := check.ChooseStep(slices.Min(domain.New(e.domain, domain.Free).Unit()), g, h)
+	if err != nil {
+		return nil, err
+	}
 	if check.Model, err = e.localModel(&check); err != nil {
 		return nil, err
 	}
@@ -91,7 +94,7 @@ func (e evaluator) certify() (*Certificate, error) {
 		return nil, err
 	}
 	c.Gradient, c.Curvature, c.Answer = Interval(gradient), Interval(curvature), Inconclusive
-	switch g, h := cmp.Or(s.Certify.Gradient, defaultTolerance), cmp.Or(s.Certify.Curvature, defaultTolerance); {
+	switch {
 	case gradient.High <= g && curvature.High <= h:
 		c.Answer = Yes
 	case gradient.Low > g || curvature.Low > h:
@@ -104,7 +107,7 @@ func (e evaluator) certify() (*Certificate, error) {
 // the learner's, or none.
 func (e evaluator) localModel(check *certify.Check) (certify.Model, error) {
 	m := e.method
-	if e.settings.certificateCost() > 4*certify.Probes {
+	if e.settings.certificateCost() > certify.Cost {
 		var coordinates []int
 		if e.settings.Dim > certify.MostMeasured && m.portfolio != nil {
 			coordinates = m.portfolio.Coordinates()
@@ -115,14 +118,6 @@ func (e evaluator) localModel(check *certify.Check) (certify.Model, error) {
 		return certify.Model{}, nil
 	}
 	return certify.FromPlanner(m.rounds.planner, m.rounds.space, e.searchBest.Action, m.rounds.Unit)
-}
-
-// curvatureStep returns the difference step for a curvature, in plain coordinates.
-func (e evaluator) curvatureStep() float64 {
-	if r := e.method.rounds; r != nil {
-		return r.ProbeStep * slices.Min(r.space.Unit())
-	}
-	return e.method.portfolio.CurvatureStep() * slices.Min(domain.New(e.domain, domain.Free).Unit())
 }
 
 // probe evaluates the points that the journal does not already hold.
@@ -139,7 +134,7 @@ func (e evaluator) probe(plain *domain.Space, points [][]float64) ([]float64, er
 		queries, index[id] = append(queries, Query{ID: id, Action: action}), i
 	}
 	if e.result.Queries+len(queries) > e.settings.Budget {
-		return nil, fmt.Errorf("the certificate needs a budget of at least %d", e.result.Queries+len(queries))
+		return nil, fmt.Errorf("the certificate needs more of the budget; %d is enough", e.result.Queries+e.settings.certificateCost())
 	}
 	return rewards, e.evaluate(queries, func(q Query, reward float64) error {
 		r := newRecord(kindCertificate, q, reward)

@@ -48,11 +48,12 @@ func TestMixedParametersAreValidNeverRepeatedAndOptimised(t *testing.T) {
 	}
 }
 
+// One more query makes sure that the best reply was no noise.
 func TestAFiniteSpaceConvergesOnceEachPointIsTried(t *testing.T) {
 	s := violin.Settings{Dim: 3, Budget: 100, Choices: []int{3, 0, 1}, Integer: []bool{false, true, false}, Lower: fill(-2, 3), Upper: fill(5, 3)}
 	s.Earlier = []violin.Observation{{Query: violin.Query{Action: []float64{2, 4, 0}}, Reward: 1}, {Query: violin.Query{Action: []float64{1, 0, 0}}, Reward: math.NaN()}}
 	r, seen := history(t, func(a []float64) float64 { return math.Sin(17*a[0] + 5*a[1]*a[1]) }, s)
-	if r.Stopped != violin.Converged || r.Queries != 3*8-2 || distinct(slices.Concat(seen, s.Earlier)) != 3*8 {
+	if r.Stopped != violin.Converged || r.Queries != 3*8-2+1 || distinct(slices.Concat(seen, s.Earlier)) != 3*8 {
 		t.Errorf("got %+v", r)
 	}
 }

@@ -25,6 +25,7 @@ type method struct {
 
 	portfolio *portfolio.Search // one of these is set
 	rounds    *rounds
+	streak    streak
 }
 
 // newMethod starts a search from the best of the known results, if there are any. Each
@@ -43,12 +44,12 @@ func newMethod(s *Settings, set domain.Domain, known []Observation, stream int, 
 		step = m.portfolio.Step
 	}
 	m.coroutine = newCoroutine(func(yield func([][]float64) bool) {
-		oracle = func(actions ...[]float64) ([]float64, error) {
+		oracle = m.streak.guard(func(actions ...[]float64) ([]float64, error) {
 			if !yield(actions) {
 				return nil, errClosed
 			}
 			return m.rewards, nil
-		}
+		})
 		var more bool
 		for more, m.err = step(); more && m.err == nil; more, m.err = step() {
 			between()
@@ -77,7 +78,7 @@ func (m *method) close() {
 
 // save writes all that the method knows between two steps.
 func (m *method) save(e *gob.Encoder) error {
-	if err := e.Encode(m.source); err != nil {
+	if err := errors.Join(e.Encode(m.source), e.Encode(m.streak)); err != nil {
 		return err
 	}
 	if m.rounds != nil {
@@ -88,7 +89,7 @@ func (m *method) save(e *gob.Encoder) error {
 
 // load reads that into a method that has not yet run.
 func (m *method) load(d *gob.Decoder) error {
-	if err := d.Decode(m.source); err != nil {
+	if err := errors.Join(d.Decode(m.source), d.Decode(&m.streak)); err != nil {
 		return err
 	}
 	if m.rounds != nil {
@@ -102,8 +103,8 @@ func (m *method) recommendation(best portfolio.Estimate) portfolio.Estimate {
 	switch p := m.portfolio; {
 	case m.rounds != nil:
 		return m.rounds.recommendation(best)
-	case p.Recommended.Action != nil:
-		return p.Recommended
+	case p.Recommended().Action != nil:
+		return p.Recommended()
 	case p.Replies.Kind != replies.Exact:
 		best.StandardError = p.Replies.Deviation
 	}

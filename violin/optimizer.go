@@ -10,11 +10,7 @@ import (
 	"github.com/violin/violin/internal/file/journal"
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/search/domain"
-	"github.com/violin/violin/internal/search/portfolio"
 )
-
-// maxFailures is how many evaluations in a row may fail before a run ends.
-const maxFailures = 30
 
 // Optimizer is a run that its caller drives: Ask for queries, evaluate them in any
 // order, and Tell the results. It is for one goroutine at a time.
@@ -23,6 +19,7 @@ type Optimizer struct {
 	domain    domain.Domain
 	journal   *journal.Journal[record]
 	method    *method
+	inherited *inheritance
 	snapshots snapshots
 	begun     bool // the snapshot has been looked for
 	doubt     *doubt
@@ -180,8 +177,8 @@ func (o *Optimizer) record(q Query, reward float64) error {
 	if o.failedInRow++; !math.IsNaN(observation.Reward) {
 		o.failedInRow = 0
 	}
-	if o.failedInRow >= maxFailures {
-		o.fail(fmt.Errorf("%d evaluations in a row failed", maxFailures))
+	if o.failedInRow >= maxFailures && o.method.streak.conclusive() {
+		o.fail(fmt.Errorf("%d evaluations in a row failed", o.failedInRow))
 	}
 	return nil
 }
@@ -277,9 +274,12 @@ func (o *Optimizer) Result() Result {
 	result := o.result
 	if o.best.Action != nil {
 		result.BestAction, result.BestReward = slices.Clone(o.best.Action), o.settings.sign()*o.bestValue+0
-		r := o.method.recommendation(portfolio.Estimate{Action: o.best.Action, Value: o.bestValue})
+		r := o.recommendation()
 		result.RecommendedAction, result.RecommendedReward, result.StandardError = slices.Clone(r.Action), o.settings.sign()*r.Value+0, r.StandardError
 		result.Improved = o.bestValue > o.firstValue
+		if p := o.method.portfolio; p != nil && p.Noise != nil { // some reply is bound to beat the first
+			result.Improved = !slices.Equal(r.Action, p.First)
+		}
 	}
 	if r := o.method.rounds; r != nil && r.model.Class != nil {
 		result.Model = new(r.model)

@@ -73,11 +73,14 @@ func (o *Optimizer) skipAhead() {
 		}
 		o.settings.Notice("another build or device wrote the journal: its results are kept, and the search goes on from the best")
 	}
+	var skipped []Observation
 	for _, id := range slices.Sorted(maps.Keys(o.results)) {
 		if id < first {
+			skipped = append(skipped, o.results[id])
 			o.use(o.results[id])
 		}
 	}
+	o.inherited = o.inherit(skipped, first)
 	o.restarts[first], o.used, o.round, o.rewards = true, first-1, nil, nil
 }
 
@@ -92,5 +95,8 @@ func (o *Optimizer) restart(id int) {
 	for i := range known {
 		known[i] = o.settings.screened(known[i])
 	}
-	o.method = newMethod(&o.settings, o.domain, known, id, o.betweenSteps)
+	old := o.method
+	if o.method = newMethod(&o.settings, o.domain, known, id, o.betweenSteps); old.portfolio != nil {
+		o.method.portfolio.First = old.portfolio.First // a recommendation must still beat that
+	}
 }

@@ -31,7 +31,7 @@ const (
 	Running     Status = "running"
 	OutOfBudget Status = "budget"
 	Reached     Status = "reached"   // the reward to stop at
-	Converged   Status = "converged" // further searching found nothing better
+	Converged   Status = "converged" // neither further searching nor a move of any one coordinate gained
 	Interrupted Status = "interrupted"
 	Failed      Status = "failed"
 )
@@ -44,13 +44,14 @@ type Result struct {
 	BestReward float64
 	// RecommendedAction is the action to use, or nil if none was evaluated. It is
 	// BestAction unless the reward has been found noisy, when the best single reply is
-	// partly luck; it may then be an action that was never evaluated.
+	// partly luck; it is then the winner of a race of fresh replies, in which the start takes part.
 	RecommendedAction []float64
-	// RecommendedReward estimates its mean reward, with the penalty and in the user's
-	// sign, and StandardError is that estimate's. They are BestReward and 0 if no
+	// RecommendedReward is the mean of its replies, with the penalty and in the user's
+	// sign, and StandardError is that mean's. They are BestReward and 0 if no
 	// noise has been found.
 	RecommendedReward, StandardError float64
-	// Improved is false if no action has beaten the first one.
+	// Improved is false if no action has beaten the first one, or under noise if that is
+	// still recommended.
 	Improved bool
 	Queries  int
 	Failures int

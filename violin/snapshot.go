@@ -15,7 +15,7 @@ import (
 
 const (
 	// snapshotVersion must rise whenever the meaning of a method's state changes.
-	snapshotVersion = 1
+	snapshotVersion = 2
 	// A snapshot is taken once the method has worked for leastWork since the last one, for
 	// workPerSave times as long as that took, and for one part in workPerSave of all its time.
 	// So saving and replaying both stay a small part of a run.

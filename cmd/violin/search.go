@@ -37,6 +37,7 @@ type certificateReport struct {
 	Confidence float64       `json:"confidence"`
 	Queries    int           `json:"queries"`
 	Action     []float64     `json:"action"`
+	minimum    bool
 }
 
 // maximize runs the search under a progress bar, and saves its net if it has one.
@@ -75,7 +76,7 @@ func (s *search) report(r violin.Result) searchReport {
 	}
 	if c := r.Certificate; c != nil {
 		pair := func(i violin.Interval) [2]number { return [2]number{number(i.Low), number(i.High)} }
-		report.Certificate = &certificateReport{c.Answer, pair(c.Gradient), pair(c.Curvature), c.Confidence, c.Queries, c.Action}
+		report.Certificate = &certificateReport{c.Answer, pair(c.Gradient), pair(c.Curvature), c.Confidence, c.Queries, c.Action, s.Minimize}
 	}
 	return report
 }
@@ -96,9 +97,13 @@ func (r *searchReport) rows(whole bool) [][]string {
 	}
 	rows = append(rows, []string{"queries", queries}, []string{"stopped", string(r.Stopped)}, []string{"time", fmt.Sprintf("%.2f s on %s", r.Seconds, r.Device)})
 	if c := r.Certificate; c != nil {
-		rows = append(rows, []string{"local maximum", fmt.Sprintf("%s (%d queries, %.0f%% confidence)", c.Answer, c.Queries, 100*c.Confidence)},
+		optimum, eigenvalue, curvature := "local maximum", "  top eigenvalue", c.Curvature
+		if c.minimum { // the certificate is of the reward's negative
+			optimum, eigenvalue, curvature = "local minimum", "  least eigenvalue", [2]number{-c.Curvature[1], -c.Curvature[0]}
+		}
+		rows = append(rows, []string{optimum, fmt.Sprintf("%s (%d queries, %.0f%% confidence)", c.Answer, c.Queries, 100*c.Confidence)},
 			[]string{"  gradient norm", fmt.Sprintf("%.3g to %.3g", c.Gradient[0], c.Gradient[1])},
-			[]string{"  top eigenvalue", fmt.Sprintf("%.3g to %.3g", c.Curvature[0], c.Curvature[1])})
+			[]string{eigenvalue, fmt.Sprintf("%.3g to %.3g", curvature[0], curvature[1])})
 	}
 	return rows
 }

@@ -73,7 +73,7 @@ func (f *searchFlags) addEvaluation(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.IntVar(&f.settings.Workers, "workers", 1, "evaluations to run at once")
 	flags.Var((*duration)(&f.settings.Timeout), "timeout", "count an evaluation as failed after this long, such as 90s or 2h")
-	flags.BoolVar(&f.certify, "certify", false, "spend the end of the budget on testing for a local maximum")
+	flags.BoolVar(&f.certify, "certify", false, "spend the end of the budget on testing for a local maximum, or with --minimize a minimum")
 	flags.Float64Var(&f.tolerances.Gradient, "gradient-tolerance", 0.05, "the certificate's bound on the gradient's norm")
 	flags.Float64Var(&f.tolerances.Curvature, "curvature-tolerance", 0.05, "the certificate's bound on the Hessian's top eigenvalue")
 }

@@ -106,8 +106,14 @@ func (l *Line) bottom(i int) (at, fall float64) {
 		slope := (b.Rise - a.Rise) / (b.At - a.At)
 		bend := ((c.Rise-b.Rise)/(c.At-b.At) - slope) / (c.At - a.At)
 		at = (a.At+b.At)/2 - slope/(2*bend)
+		top := at
+		for _, beside := range []Knot{k[i-1], k[i+1]} { // a failure teaches the parabola nothing, so bisect
+			if half := (k[i].At + beside.At) / 2; math.IsInf(beside.Rise, 1) && (at-half)*(half-k[i].At) > 0 {
+				at = half
+			}
+		}
 		if bend > 0 && at > k[i-1].At+resolution && at < k[i+1].At-resolution && math.Abs(at-k[i].At) > resolution {
-			return at, bend * (at - k[i].At) * (at - k[i].At)
+			return at, bend * (at - k[i].At) * (2*(top-at) + (at - k[i].At))
 		}
 	}
 	return 0, 0

@@ -41,8 +41,6 @@ type Search struct {
 	Kernel  Kernel
 	Strides []float64 // the last change in each of its parameters
 	Steps   int
-	// Unexplained is the share of the costs' variation that the last model put down to noise.
-	Unexplained float64
 }
 
 // Step makes one round of trials. It reports false if every point has been tried.
@@ -154,7 +152,6 @@ func (s *Search) learn(g Grid) (m model, ok bool) {
 			return m, false
 		}
 		if m.condition(m.values); step == kernelSteps {
-			s.Unexplained = math.Sqrt(m.nugget*m.variance) / m.values[len(m.values)/2]
 			return m, true
 		}
 		for i, slope := range m.gradient() {
@@ -222,19 +219,18 @@ func (m model) plan(g Grid, isGreedy bool, fresh func([]float64) bool) []float64
 	return all[0].point
 }
 
-// Estimate returns the trial whose mean cost the model puts lowest, with that cost and its
-// standard error. It reports false if there is no model yet.
-func (s *Search) Estimate(g Grid) (t objective.Trial, standardError float64, ok bool) {
+// Optimum returns the trial's point whose mean cost the model puts lowest, or nil if there is
+// no model yet.
+func (s *Search) Optimum(g Grid) (best []float64) {
 	m, ok := s.learn(g)
 	if !ok {
-		return t, 0, false
+		return nil
 	}
 	least := math.Inf(1)
 	for _, point := range m.points {
-		if mean, deviation := m.predict(point); mean < least {
-			least, t.Point, standardError = mean, point, deviation*m.warp.scale*math.Exp(mean)
+		if mean, _ := m.predict(point); mean < least {
+			least, best = mean, point
 		}
 	}
-	t.Cost = m.warp.least + m.warp.scale*math.Expm1(least)
-	return t, standardError, true
+	return best
 }

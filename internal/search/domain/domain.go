@@ -234,15 +234,13 @@ func (s *Space) Free() (free []int) {
 	return free
 }
 
-// Widened returns the space with a unit step so many times as long in each coordinate
-// that Unbounded reports.
-func (s *Space) Widened(factor float64) *Space {
+// Rescaled returns the space with each coordinate's unit step multiplied by its factor.
+// Nil changes none.
+func (s *Space) Rescaled(factors []float64) *Space {
 	wide := *s
 	wide.unit = slices.Clone(s.unit)
-	for i := range wide.unit {
-		if s.Unbounded(i) {
-			wide.unit[i] *= factor
-		}
+	for i, factor := range factors {
+		wide.unit[i] *= factor
 	}
 	wide.Lower, wide.Upper = wide.unscale(s.domain.Lower), wide.unscale(s.domain.Upper)
 	return &wide

@@ -66,6 +66,9 @@ func (s *Space) NewProbe(base []float64, step float64, random *rand.Rand, flat b
 	return p
 }
 
+// Step returns the probe's step, which the bounds may have shortened.
+func (p *Probe) Step() float64 { return p.step }
+
 func (p *Probe) reach(i int) float64 { return math.Abs(p.U[i]) + math.Abs(p.V[i]) }
 
 func orthogonalize(v, against []float64) {

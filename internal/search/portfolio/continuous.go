@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/stat"
-
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/internal/search/objective"
 	"github.com/violin/violin/internal/search/quasinewton"
@@ -17,17 +15,18 @@ const (
 	// In up to mostHandedOver coordinates, the first climb ends after openingSteps, which
 	// solve a linear or round reward outright, and a local model does better from there. In
 	// more, that model needs too many trials, and takes over only where the climb stalls. A kink
-	// doubles the steps, as line searches find it faster than a quadratic model does.
+	// doubles the steps, as line searches find it faster than a quadratic model does. A
+	// climb that meets failures goes on, as it slides along them better.
 	mostHandedOver, openingSteps = 12, 2
 	// mostModelled is the most coordinates for any model but the sparse one.
 	mostModelled = 100
 	// realGain is the share of all that has been gained that a cycle must add, or be idle.
 	realGain = 1e-6
-	// remeasurements is the replies that estimate a noisy reward where no model does.
-	remeasurements = 8
-	// A flat start is left in steps that grow by widthGrowth, up to mostWidening units,
-	// until the reward changes by the share clearChange, which shows in any digits.
-	widthGrowth, mostWidening, clearChange = 10, 1e12, 1e-3
+	// mostLosses in a row in the race show that a trend is misled.
+	mostLosses = 2
+	// earlyPoll idle cycles call for a poll, which is repeated while it adds the share
+	// worthPolling of all that has been gained. The share noGain, of that and of the value, is none.
+	earlyPoll, worthPolling, noGain = 3, 1e-3, 1e-9
 )
 
 // phase is what a continuous search does next.
@@ -38,16 +37,17 @@ const (
 	climbing
 	modelling
 	restarting
+	polling
 )
 
 // continuousState is a search over real coordinates. It runs in cycles: a quasi-Newton
 // climb, which finds the coordinates that matter; the model-based methods in those, if
-// they are few enough; and a restart.
+// they are few enough; and a restart. Only a poll of every coordinate ends it.
 type continuousState struct {
-	Start    []float64 // an action
-	Warm     bool      // its reward is known, if only to a few digits
-	Nested   bool      // it refines the real coordinates of a mixed search
-	Widening float64   // of the unit step in unbounded coordinates
+	Start  []float64 // an action
+	Warm   bool      // its reward is known, if only to a few digits
+	Nested bool      // it refines the real coordinates of a mixed search
+	Units  []float64 // the factors on the unit steps, if the first ones did not suit
 
 	Phase   phase
 	Climber quasinewton.State
@@ -59,11 +59,11 @@ type continuousState struct {
 type continuous struct {
 	*Search
 	*continuousState
-	plain, space *domain.Space // before and after widening
+	plain, space *domain.Space // without and with those factors
 }
 
 func newContinuous(s *Search, plain *domain.Space, state *continuousState) *continuous {
-	return &continuous{s, state, plain, plain.Widened(state.Widening)}
+	return &continuous{s, state, plain, plain.Rescaled(state.Units)}
 }
 
 func (c *continuous) climber() *quasinewton.Search {
@@ -90,15 +90,47 @@ func (c *continuous) step() (more bool, err error) {
 	case modelling:
 		err = c.model()
 	case restarting:
-		more, err = c.restart()
+		err = c.endCycle()
+	case polling:
+		more, err = c.poll()
+	}
+	switch {
+	case err != nil:
+	case c.due():
+		err = c.enter()
+	case !c.Nested && c.Record.Action != nil && c.Replies.AuditDue(!more):
+		err = c.screen().Check(c.Record.Action)
 	}
 	if point, _ := c.best(); errors.Is(err, replies.ErrReclassified) {
 		if point != nil {
 			c.Start = c.space.Action(point)
 		}
-		*c.continuousState = continuousState{Start: c.Start, Nested: c.Nested, Widening: c.Widening}
+		*c.continuousState = continuousState{Start: c.Start, Nested: c.Nested, Units: c.Units}
 	}
 	return more, err
+}
+
+// enter gives the race the trend's optimum, or else the best point. A trend that has stalled
+// and keeps losing is averaging over several optima, and starts again about the leader.
+func (c *continuous) enter() error {
+	m := c.Models
+	if m == nil || m.Trend == nil || m.Trend.Optimum == nil {
+		point, _ := c.best()
+		return c.confirm(c.space.Action(point))
+	}
+	plan := c.space.Action(m.Subspace.extend(m.Trend.Optimum))
+	if err := c.confirm(plan); err != nil {
+		return err
+	}
+	if m.Losses++; !c.Noise.Race.Trails(plan) {
+		m.Losses = 0
+	}
+	if m.Losses >= mostLosses && m.Trend.Scale > realShrinking*m.Entered {
+		m.Trend = m.Trend.Narrowed(m.Subspace.restrict(c.space.Point(c.Noise.Race.Best().Action)))
+		m.Losses = 0
+	}
+	m.Entered = m.Trend.Scale
+	return nil
 }
 
 // start evaluates the start twice, to tell whether the reward is noisy, and finds the
@@ -108,58 +140,46 @@ func (c *continuous) start() (more bool, err error) {
 	if err := climber.Start(c.space.Point(c.Start), c.Warm); err != nil || len(climber.Free) == 0 {
 		return false, err
 	}
-	if c.Phase, c.Before = climbing, climber.Origin; !c.Nested && c.Widening == 1 {
+	if c.Phase, c.Before = climbing, climber.Origin; !c.Nested && c.Units == nil {
 		if err := c.screen().Check(c.space.Action(climber.Best.Point)); err != nil {
 			return false, err
 		}
 	}
-	if err := climber.Calibrate(); err != nil {
-		return false, err
+	trend := c.noisy() && len(climber.Free) <= mostLocal && c.uses(Trend)
+	if !trend { // it takes no differences
+		if err := climber.Calibrate(); err != nil {
+			return false, err
+		}
 	}
-	if climber.Flat() && c.Widening == 1 && !c.noisy() && slices.ContainsFunc(climber.Free, c.space.Unbounded) {
-		return true, c.widen()
+	if c.Units == nil && slices.ContainsFunc(climber.Free, c.space.Unbounded) {
+		if err := c.narrow(); err != nil || c.Phase == starting {
+			return true, err
+		}
+		if climber.Flat() && !c.noisy() {
+			return true, c.widen()
+		}
 	}
-	if c.noisy() && len(climber.Free) <= mostLocal && c.uses(Trend) {
+	if trend {
 		return true, c.beginModels(climber.Free)
 	}
 	return true, nil
 }
 
-// widen starts again with a longer unit step, if one makes the reward change.
-func (c *continuous) widen() error {
-	start, direction := c.Climber.Best, domain.Gaussian(c.Random, c.space.Dim())
-	for i := range direction {
-		if !c.space.Unbounded(i) {
-			direction[i] = 0
-		}
-	}
-	for width := float64(widthGrowth); width <= mostWidening; width *= widthGrowth {
-		points := [][]float64{domain.Moved(start.Point, width, direction), domain.Moved(start.Point, -width, direction)}
-		rewards, err := c.rewards(c.space, points)
-		if err != nil || math.IsNaN(rewards[0]) && math.IsNaN(rewards[1]) {
-			return err
-		}
-		if slices.ContainsFunc(rewards, func(r float64) bool { return math.Abs(r-start.Reward) > clearChange*math.Abs(start.Reward) }) {
-			c.Widening, c.Phase, c.space = width, starting, c.plain.Widened(width)
-			break
-		}
-	}
-	return nil
-}
-
 func (c *continuous) climb() error {
 	climber := c.climber()
 	more, err := climber.Step()
-	if err == nil && c.noisy() {
-		err = c.remeasure(climber.Best.Point)
-	}
 	steps := openingSteps
 	if climber.Climb.Kinked {
 		steps *= 2
 	}
-	few := len(climber.Free) <= mostHandedOver && c.uses(Local)
+	few := len(climber.Free) <= mostHandedOver && c.uses(Local) && !climber.Climb.Blocked()
 	if err != nil || more && (!few || climber.Restarts != 0 || climber.Climb.Iteration < steps) {
 		return err
+	}
+	if walls := climber.Climb.Met; len(walls) > 0 && !c.noisy() { // the climb stopped short of them
+		if _, err := climber.Poll(walls); err != nil {
+			return err
+		}
 	}
 	coordinates := climber.Coordinates()
 	if len(climber.Free) <= mostLocal {
@@ -169,22 +189,6 @@ func (c *continuous) climb() error {
 		return nil
 	}
 	return c.beginModels(coordinates)
-}
-
-// remeasure recommends a point if the mean of fresh replies there is the best so far.
-func (c *continuous) remeasure(point []float64) error {
-	action := c.space.Action(point)
-	if slices.Equal(action, c.Recommended.Action) {
-		return nil
-	}
-	rewards, err := c.rewards(c.space, slices.Repeat([][]float64{point}, remeasurements))
-	if rewards = slices.DeleteFunc(rewards, math.IsNaN); len(rewards) > 1 {
-		mean, deviation := stat.MeanStdDev(rewards, nil)
-		if value := mean - c.space.Penalty(point); c.Recommended.Action == nil || value > c.Recommended.Value {
-			c.Recommended = Estimate{action, value, stat.StdErr(deviation, float64(len(rewards)))}
-		}
-	}
-	return err
 }
 
 // beginModels goes on with the model-based methods, or starts them afresh if the climb
@@ -213,11 +217,6 @@ func (c *continuous) model() error {
 	if err != nil {
 		return err
 	}
-	if t := c.Models.Trend; c.noisy() && t != nil {
-		if c.Recommended = (Estimate{}); t.Recommended.Point != nil {
-			c.Recommended = Estimate{c.space.Action(v.extend(t.Recommended.Point)), -t.Recommended.Cost, t.StandardError}
-		}
-	}
 	if more {
 		return nil
 	}
@@ -228,23 +227,51 @@ func (c *continuous) model() error {
 	return nil
 }
 
-// restart ends a cycle. It reports false once each kind of restart has been tried in vain:
-// three times, or once if the model-based methods have searched between them.
-func (c *continuous) restart() (more bool, err error) {
-	climber, patience := c.climber(), 3*quasinewton.KindsOfRestart
-	if c.Models != nil && len(c.Models.Subspace.Coordinates) <= mostLocal {
-		patience = quasinewton.KindsOfRestart
-	}
-	best := climber.Best.Value
-	if c.Idle++; best-c.Before > max(realGain*(best-climber.Origin), 4*climber.Precision.Noise) {
+// endCycle calls for a poll once each kind of restart has been tried in vain, and after a few
+// if no local model has searched between them.
+func (c *continuous) endCycle() error {
+	best := c.Climber.Best.Value
+	if c.Idle++; best-c.Before > max(realGain*(best-c.Climber.Origin), 4*c.Climber.Precision.Noise) {
 		c.Idle = 0
 	}
-	if c.Before = best; c.Idle > patience {
+	if c.Before = best; !c.noisy() && (c.exhausted() || !c.local() && c.Idle == earlyPoll) {
+		c.Phase = polling
+		return nil
+	}
+	return c.restart()
+}
+
+// local reports whether few enough coordinates matter for all the model-based methods.
+func (c *continuous) local() bool {
+	return c.Models != nil && len(c.Models.Subspace.Coordinates) <= mostLocal
+}
+
+// exhausted reports whether each kind of restart has been tried in vain: three times, or
+// once if the model-based methods have searched between them.
+func (c *continuous) exhausted() bool {
+	return c.Idle > 3*quasinewton.KindsOfRestart || c.local() && c.Idle > quasinewton.KindsOfRestart
+}
+
+// poll goes on while it pays. It reports false if the restarts are exhausted and no move of
+// one coordinate gains.
+func (c *continuous) poll() (more bool, err error) {
+	climber := c.climber()
+	climber.AdoptProbe() // the claim is about the best of all replies
+	gain, err := climber.Poll(climber.Free)
+	best := climber.Best.Value
+	switch {
+	case err != nil || gain > worthPolling*(best-climber.Origin):
+		return true, err
+	case c.exhausted() && gain <= noGain*min(best-climber.Origin, math.Abs(best)):
 		return false, nil
 	}
-	left, err := climber.Restart()
-	if left {
+	return true, c.restart()
+}
+
+func (c *continuous) restart() error {
+	left, err := c.climber().Restart()
+	if c.Phase = restarting; left {
 		c.Phase = climbing
 	}
-	return true, err
+	return err
 }

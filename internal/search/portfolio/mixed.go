@@ -22,9 +22,10 @@ const (
 	refinementPerCoordinate = 50
 	// idleTurns in a row end a search whose real coordinates have converged.
 	idleTurns = 20
-	// A model of leastForNoise trials that leaves the share unexplained of their variation
-	// is cause to look for noise, at a point that lies beside the best.
-	leastForNoise, unexplained, beside = 30, 0.05, 1e-9
+	// mostPolled is how far along its list a poll tries the values of a choice.
+	mostPolled = 1000
+	// After leastForNoise trials, noise is looked for at a point that lies beside the best.
+	leastForNoise, beside = 15, 1e-9
 )
 
 // mixedState is a search with integers or choices. A Gaussian process over all the
@@ -70,6 +71,9 @@ func (s *Search) stepMixed() (more bool, err error) {
 		more, err = m.explore()
 	default:
 		more = m.nextTurn()
+	}
+	if !more && err == nil {
+		more, err = m.poll()
 	}
 	if errors.Is(err, replies.ErrReclassified) {
 		m.Refinement, m.Refining, m.refinement = nil, 0, nil
@@ -161,12 +165,12 @@ func (m *mixed) explore() (more bool, err error) {
 		m.Idle = 0
 		m.extendTurn()
 	}
-	if m.noisy() {
-		if t, standardError, ok := m.Model.Estimate(g); ok {
-			m.Recommended = Estimate{m.space.Action(m.Subspace.extend(t.Point)), -t.Cost, standardError}
+	if m.due() {
+		if point := m.Model.Optimum(g); point != nil {
+			return true, m.confirm(m.space.Action(m.Subspace.extend(point)))
 		}
-	} else if !m.Checked && g.Count >= leastForNoise && m.Model.Unexplained > unexplained {
-		m.Checked = true
+	}
+	if g.Count >= leastForNoise {
 		return true, m.lookForNoise()
 	}
 	return true, nil
@@ -181,9 +185,13 @@ func (m *mixed) gained(before, after float64) bool {
 	return before-after > share*(m.Origin-after) || len(m.reals) == 0 && after < before
 }
 
-// lookForNoise evaluates the best point again, unless a point beside it shows that there is none.
+// lookForNoise evaluates the best point again, once, unless a point beside it shows that there is none.
 func (m *mixed) lookForNoise() error {
-	point, least := m.best()
+	if m.Checked || m.Replies.Kind != replies.Exact || m.Record.Action == nil {
+		return nil
+	}
+	m.Checked = true
+	point, least := m.space.Point(m.Record.Action), -m.Record.Value // a stored reward may have been rounded
 	if len(m.reals) > 0 {
 		near, i := slices.Clone(point), m.reals[0]
 		near[i] += math.Copysign(beside, (m.space.Upper[i]-point[i])-(point[i]-m.space.Lower[i]))
@@ -192,11 +200,58 @@ func (m *mixed) lookForNoise() error {
 			return err
 		}
 	}
-	action := m.space.Action(point)
-	if len(m.Earlier) > 0 || !m.Replies.Seen(action) { // a stored reward may have been rounded
-		return nil
+	return m.screen().Check(m.Record.Action)
+}
+
+// poll comes before the search ends. It tries the best point's neighbours in each integer and
+// every other value of each choice, and reports true if one gains, if the real coordinates have
+// moved since their search converged, or if the replies are not exact after all.
+func (m *mixed) poll() (more bool, err error) {
+	point, least := m.best()
+	var neighbours [][]float64
+	for _, i := range m.discrete {
+		reach := 1
+		if m.Domain.Choice[i] {
+			reach = min(int(m.Domain.Upper[i]), mostPolled)
+		}
+		for steps := -reach; steps <= reach; steps++ {
+			neighbour := slices.Clone(point)
+			if neighbour[i] = m.space.Stepped(i, point[i], steps); !m.Replies.Seen(m.space.Action(neighbour)) {
+				neighbours = append(neighbours, neighbour)
+			}
+		}
 	}
-	return m.screen().Check(action)
+	rewards, err := m.rewards(m.space, neighbours)
+	if err != nil {
+		return false, err
+	}
+	for j, reward := range rewards {
+		if c := cost(m.space, neighbours[j], reward); c < least {
+			point, least, more = neighbours[j], c, true
+		}
+	}
+	if more {
+		m.Idle = 0
+		m.adopt(point, least)
+		return true, nil
+	}
+	if m.Refinement != nil && -least > m.Refinement.Climber.Best.Value+noGain*math.Abs(least) {
+		m.Refinement, m.refinement = nil, nil
+		return true, nil
+	}
+	return false, m.lookForNoise()
+}
+
+// adopt gives the model a turn from a point, which is the best.
+func (m *mixed) adopt(point []float64, cost float64) {
+	if !m.joint() {
+		m.newBlock(point, cost)
+		return
+	}
+	if history := &m.Subspace.History; cost < history.Best.Cost {
+		history.Add(objective.Trial{Point: m.Subspace.restrict(point), Cost: cost})
+	}
+	m.extendTurn()
 }
 
 // nextTurn follows a turn of the model. It reports false once the search has converged.
@@ -205,18 +260,14 @@ func (m *mixed) nextTurn() bool {
 	if len(m.reals) > 0 && (!m.noisy() || !m.joint()) && !math.IsInf(cost, 1) {
 		action := m.space.Action(point)
 		if m.Refinement == nil || slices.ContainsFunc(m.discrete, func(i int) bool { return m.Refinement.Start[i] != action[i] }) {
-			m.Refinement, m.refinement, m.Refined = &continuousState{Start: action, Nested: true, Widening: 1}, nil, false
+			m.Refinement, m.refinement, m.Refined = &continuousState{Start: action, Nested: true}, nil, false
 		}
 		if !m.Refined {
 			m.Refining = refinementPerCoordinate * len(m.reals)
 			return true
 		}
 	}
-	if m.joint() {
-		m.extendTurn()
-	} else {
-		m.newBlock(point, cost)
-	}
+	m.adopt(point, cost)
 	m.Idle++
 	return m.noisy() || m.Idle <= idleTurns*(1+len(m.discrete)/mostJoint)
 }
@@ -243,14 +294,7 @@ func (m *mixed) refine() error {
 	point, least := m.best()
 	if refined, value := m.refinement.best(); -value < least {
 		point, least = m.space.Point(m.refinement.space.Action(refined)), -value
-		if m.joint() {
-			m.Subspace.History.Add(objective.Trial{Point: m.Subspace.restrict(point), Cost: least})
-		}
 	}
-	if m.joint() {
-		m.extendTurn()
-	} else {
-		m.newBlock(point, least)
-	}
+	m.adopt(point, least)
 	return nil
 }

@@ -73,10 +73,12 @@ type modelsState struct {
 	Cycles   int
 	Deadline int // the count of trials at which the stage ends
 
-	Scan   *additive.Search
-	Trend  *surface.Search
-	Least  float64           // the trend's least scale
-	Starts []objective.Trial // random points, the best first
+	Scan    *additive.Search
+	Trend   *surface.Search
+	Least   float64           // the trend's least scale
+	Losses  int               // of its optimum in the race, in a row
+	Entered float64           // its scale when that was last entered
+	Starts  []objective.Trial // random points, the best first
 	// Descent is under way, and interrupts the stage. Paused holds the best point, and may go on.
 	Descent, Paused *descent
 	Polished        objective.Trial // a best point that no descent can improve
@@ -269,7 +271,13 @@ func (m models) newTrend() *surface.Search {
 	if m.Cycles > 0 && !m.noisy() {
 		centre = o.Uniform()
 	}
-	return surface.New(centre, firstScale*o.Extent(), objective.NewMetric(o.Dim()))
+	trend := surface.New(centre, firstScale*o.Extent(), objective.NewMetric(o.Dim()))
+	for _, t := range o.Trials {
+		if m.noisy() && len(m.Earlier) > 0 && !t.Failed() {
+			trend.Samples = append(trend.Samples, surface.Sample{Trial: t})
+		}
+	}
+	return trend
 }
 
 func (m models) beginMultistart() {

@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/violin/violin/internal/search/domain"
+	"github.com/violin/violin/internal/search/race"
 	"github.com/violin/violin/internal/search/replies"
 )
 
@@ -35,18 +36,16 @@ type Known struct {
 }
 
 // Estimate is the mean value, which is the reward less the penalty, at an action.
-type Estimate struct {
-	Action               []float64
-	Value, StandardError float64
-}
+type Estimate = race.Estimate
 
 // State is all that a search knows between two steps. The zero value is a new search.
 type State struct {
 	Replies    replies.State
 	Continuous *continuousState
 	Mixed      *mixedState
-	// Recommended has no action unless the replies have been found to vary.
-	Recommended Estimate
+	First      []float64     // the first action that did not fail
+	Record     Estimate      // the best reply since the replies were last classified
+	Noise      *confirmation // nil unless they are noisy
 }
 
 // Search is one run.
@@ -79,11 +78,13 @@ func (s *Search) Step() (more bool, err error) {
 	if !errors.Is(err, replies.ErrReclassified) {
 		return more, err
 	}
-	if s.Replies.Kind == replies.Noisy {
+	if s.noisy() {
+		s.beginRace()
 		s.Notice(fmt.Sprintf("the reward is noisy (deviation about %.2g): the best reply is partly luck, so use the recommended action", s.Replies.Deviation))
 	} else {
 		s.Notice("some replies are outliers: each action is now asked until its replies agree")
 	}
+	s.Record = Estimate{}
 	return true, nil
 }
 
@@ -98,7 +99,7 @@ func (s *Search) hasDiscrete() bool {
 
 func (s *Search) stepContinuous() (more bool, err error) {
 	if s.Continuous == nil {
-		s.Continuous = &continuousState{Start: s.Domain.Start, Widening: 1}
+		s.Continuous = &continuousState{Start: s.Domain.Start}
 		if n := len(s.Earlier); n > 0 && !math.IsNaN(s.Earlier[n-1].Reward) {
 			s.Continuous.Start, s.Continuous.Warm = s.Earlier[n-1].Action, true
 		}
@@ -117,20 +118,33 @@ func (s *Search) noisy() bool { return s.Replies.Kind == replies.Noisy }
 
 func (s *Search) uses(p Part) bool { return !slices.Contains(s.Without, p) }
 
-// rewards evaluates points of a space. Among outliers, it recommends the best that its
-// replies have agreed on.
+// rewards evaluates points of a space, and notes the best reply.
 func (s *Search) rewards(space *domain.Space, points [][]float64) ([]float64, error) {
 	actions := make([][]float64, len(points))
 	for i, point := range points {
 		actions[i] = space.Action(point)
 	}
 	rewards, err := s.screen().Rewards(actions...)
-	for i := 0; s.Replies.Kind == replies.Outliers && i < len(rewards); i++ {
-		if value := rewards[i] - s.Domain.Penalty(actions[i]); value > s.Recommended.Value || s.Recommended.Action == nil && !math.IsNaN(value) {
-			s.Recommended = Estimate{Action: actions[i], Value: value}
+	for i, reward := range rewards {
+		if math.IsNaN(reward) {
+			continue
+		}
+		reply := Estimate{Action: actions[i], Value: reward - s.Domain.Penalty(actions[i])}
+		if s.First == nil {
+			s.First = reply.Action
+		}
+		if s.Record = better(s.Record, reply); s.Noise != nil {
+			s.Noise.Lucky = better(s.Noise.Lucky, reply)
 		}
 	}
 	return rewards, err
+}
+
+func better(old, reply Estimate) Estimate {
+	if old.Action == nil || reply.Value > old.Value {
+		return reply
+	}
+	return old
 }
 
 // Coordinates returns those that the reward has been seen to depend on.
@@ -139,14 +153,4 @@ func (s *Search) Coordinates() []int {
 		return nil
 	}
 	return s.Continuous.Climber.Coordinates()
-}
-
-// CurvatureStep returns a difference step that suits second derivatives, in the units of
-// the domain's Free coordinates.
-func (s *Search) CurvatureStep() float64 {
-	state := s.Continuous
-	if state == nil {
-		state = &continuousState{Widening: 1}
-	}
-	return state.Climber.CurvatureStep() * state.Widening
 }

@@ -63,7 +63,7 @@ func (s *Search) objective(space *domain.Space, v *subspace) *objective.Objectiv
 		Rounding: v.rounding(), Width: s.Probes, Random: s.Random,
 	}
 	if s.noisy() {
-		o.Noise = s.Replies.Deviation
+		o.Noise = s.deviation()
 	}
 	o.Query = func(parts ...[]float64) ([]float64, error) {
 		points := make([][]float64, len(parts))

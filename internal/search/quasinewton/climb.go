@@ -41,9 +41,13 @@ type climbState struct {
 	Iteration    int
 	BlockedInRow int
 	Walls        []int // coordinates that would lead where evaluations fail
+	Met          []int // all that have been among them
 	Kinked       bool  // a line search has ended at a kink, which no quadratic fits
 	Sharpened    bool  // precision has been measured again since the last real gain
 }
+
+// Blocked reports whether failed evaluations stand in the climb's way.
+func (c *climbState) Blocked() bool { return c.BlockedInRow > 0 || len(c.Met) > 0 }
 
 type climb struct {
 	*Search
@@ -169,6 +173,9 @@ func (c climb) findWalls(next spot) (found bool, err error) {
 	for j, reward := range rewards {
 		if math.IsNaN(reward) && !slices.Contains(c.Walls, moved[j]) {
 			c.Walls, found = append(c.Walls, moved[j]), true
+			if !slices.Contains(c.Met, moved[j]) {
+				c.Met = append(c.Met, moved[j])
+			}
 		}
 	}
 	return found, err

@@ -35,6 +35,7 @@ type State struct {
 	Smoothed  bool    // a wide stencil has interrupted a climb
 	Restarts  int
 	Best      spot
+	Probed    spot // the best point that served only for a difference
 	Climb     climbState
 }
 
@@ -84,12 +85,6 @@ func (s *Search) Offer(point []float64) error {
 
 // Coordinates returns those that the reward has been seen to depend on.
 func (s *State) Coordinates() []int { return slices.Clone(s.Basis.Coordinates) }
-
-// CurvatureStep returns a difference step that suits second derivatives.
-func (s *State) CurvatureStep() float64 {
-	const least = 1e-4 // the fourth root of a float64's precision
-	return min(max(math.Sqrt(s.Precision.Step), least), mostStep)
-}
 
 func (s *Search) neighbour(point []float64, reach float64) []float64 {
 	point = slices.Clone(point)
@@ -142,6 +137,11 @@ func (s *Search) probe(count int, point func(i int) []float64) ([]float64, error
 		round, err := s.Oracle(points...)
 		if err != nil {
 			return nil, err
+		}
+		for i, point := range points {
+			if probed := s.spotAt(point, round[i]); s.Probed.Point == nil || probed.Value > s.Probed.Value {
+				s.Probed = probed
+			}
 		}
 		rewards = append(rewards, round...)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"hash/fnv"
 	"math"
+	"math/bits"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -44,6 +45,15 @@ const (
 	// mostDisputed is the share of actions whose first two replies may differ, once
 	// leastVoted have been asked, before that counts as noise with few values.
 	mostDisputed, leastVoted = 0.6, 20
+	// Replies of few values, such as 0 or 1, can agree by chance. They are suspected while at most
+	// mostLevels have been seen, each tiesPerLevel times on average. The first firstDoubts changes
+	// among them are then asked again, and after that every one whose number is a power of 2.
+	mostLevels, tiesPerLevel, firstDoubts = 32, 2, 4
+	// Noise may vanish at the start. So an audit is due after firstAudit actions, and again
+	// whenever they have grown by the factor auditGrowth.
+	firstAudit, auditGrowth = 64, 4
+	// aside is a move that changes a reward of many values.
+	aside = 0.01
 )
 
 // State is all that a Screen knows.
@@ -59,7 +69,24 @@ type State struct {
 	Slopes          []float64 // the first few between successive actions
 	Usual           float64   // their median, or the steepest that has been confirmed
 	Voted, Disputed int
-	Record          float64 // the best reward that a vote has settled on
+	Record          float64   // the best reward that a vote has settled on
+	Levels          []float64 // the first distinct rewards
+	Succeeded       int       // the actions that have shown them
+	Doubts          int       // changes among few levels
+	Audited         int       // the actions at the last audit
+	Witness         Witness
+}
+
+// Witness is an action whose replies have been seen to differ.
+type Witness struct{ Action, Rewards []float64 }
+
+// AuditDue reports whether the best action should now be checked, as it should at last.
+func (s *State) AuditDue(last bool) bool {
+	due := last && s.Asked > 1 || s.Asked >= max(firstAudit, auditGrowth*s.Audited)
+	if due {
+		s.Audited = s.Asked
+	}
+	return due
 }
 
 // Screen answers a search's questions about actions.
@@ -141,24 +168,35 @@ func (s Screen) watch(action []float64, reward float64) error {
 	if math.IsNaN(reward) {
 		return nil
 	}
+	if s.Succeeded++; len(s.Levels) <= mostLevels && !slices.Contains(s.Levels, reward) {
+		s.Levels = append(s.Levels, reward)
+	}
 	last, lastReward := s.Last, s.LastReward
 	if s.Last, s.LastReward = action, reward; last == nil || reward == lastReward {
 		return nil
+	}
+	if s.Succeeded >= tiesPerLevel*len(s.Levels) && len(s.Levels) <= mostLevels {
+		if s.Doubts++; s.Doubts == 1 { // no other may follow
+			return s.Check(append(slices.Repeat([][]float64{action}, witnesses-1), last)...)
+		}
+		if s.Doubts <= firstDoubts || bits.OnesCount(uint(s.Doubts)) == 1 {
+			return s.Check(last, action)
+		}
 	}
 	change := math.Abs(reward - lastReward)
 	switch slope := change / floats.Distance(s.Space.Point(action), s.Space.Point(last), 2); {
 	case len(s.Slopes) < firstSlopes:
 		s.Slopes = append(s.Slopes, slope)
 		s.Usual = slices.Sorted(slices.Values(s.Slopes))[len(s.Slopes)/2]
-	case slope > surprise*s.Usual && !same(reward, lastReward):
+	case slope > surprise*s.Usual && !Same(reward, lastReward):
 		s.Usual = slope
 		return s.Check(last, action)
 	}
 	return nil
 }
 
-// same allows for the rounding of a sum that is taken in another order.
-func same(x, y float64) bool { return math.Abs(x-y) <= 1e-13*math.Abs(x) }
+// Same reports whether two replies are equal. It allows for the rounding of a sum that is taken in another order.
+func Same(x, y float64) bool { return math.Abs(x-y) <= 1e-13*math.Abs(x) }
 
 // Check asks again for actions that have been evaluated, and returns
 // ErrReclassified if a reply differs.
@@ -172,7 +210,7 @@ func (s Screen) Check(actions ...[]float64) error {
 	}
 	for i, action := range actions {
 		first := s.Known[hash(action)]
-		if math.IsNaN(first+again[i]) || same(first, again[i]) {
+		if math.IsNaN(first+again[i]) || Same(first, again[i]) {
 			continue
 		}
 		more, err := s.Oracle(slices.Repeat([][]float64{action}, witnesses-2)...)
@@ -180,20 +218,37 @@ func (s Screen) Check(actions ...[]float64) error {
 			return err
 		}
 		all := slices.DeleteFunc(append([]float64{first, again[i]}, more...), math.IsNaN)
-		s.Kind, s.Deviation = Noisy, stat.StdDev(all, nil)
-		if _, votes := commonest(all); 2*votes > witnesses {
-			s.Kind, s.Known, s.Record = Outliers, nil, math.Inf(-1)
-		}
-		return ErrReclassified
+		return s.classify(Witness{action, all})
 	}
 	return nil
+}
+
+// classify tells outliers from noise. Most replies agree among outliers, but they also do
+// where noise has few values, and then an action nearby gives those same values.
+func (s Screen) classify(w Witness) error {
+	kind := Noisy
+	if _, votes := commonest(w.Rewards); 2*votes > witnesses {
+		point := s.Space.Inside(s.Space.Point(w.Action), func(int) float64 { return 2 * aside })
+		for i := range point {
+			point[i] += aside * math.Sin(float64(i+1))
+		}
+		nearby, err := s.Oracle(slices.Repeat([][]float64{s.Space.Action(point)}, recordLead)...)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(nearby, func(r float64) bool { return slices.Contains(w.Rewards, r) }) {
+			kind, s.Known, s.Record = Outliers, nil, math.Inf(-1)
+		}
+	}
+	s.Kind, s.Witness, s.Deviation = kind, w, stat.StdDev(w.Rewards, nil)
+	return ErrReclassified
 }
 
 func commonest(values []float64) (value float64, votes int) {
 	for _, v := range values {
 		var count int
 		for _, other := range values {
-			if same(v, other) || math.IsNaN(v) && math.IsNaN(other) {
+			if Same(v, other) || math.IsNaN(v) && math.IsNaN(other) {
 				count++
 			}
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 func screen(calls *int, reward func(x float64) float64) replies.Screen {
-	line := domain.New(domain.Domain{Start: []float64{0}, Lower: []float64{-9}, Upper: []float64{9}, Log: []bool{false}}, domain.Plain)
+	line := domain.New(domain.Domain{Start: []float64{0}, Lower: []float64{-9}, Upper: []float64{9}, Log: []bool{false}, Integer: []bool{false}}, domain.Plain)
 	return replies.Screen{State: &replies.State{}, Space: line, Oracle: func(actions ...[]float64) (rewards []float64, _ error) {
 		for _, action := range actions {
 			*calls++

@@ -33,7 +33,7 @@ const (
 // each coordinate's square; then the products of pairs.
 const (
 	constantTerm = iota
-	centreTerm   // 1 for a trial made at a centre, so that those alone give the cost there
+	centreTerm   // 1 for a trial made at a centre, so that a cusp there does not bend the fit
 	bowlTerm     // the squared distance
 	sharedTerms
 )
@@ -51,6 +51,7 @@ type regression struct {
 	coefficients *mat.VecDense
 	inverse      *mat.SymDense // the coefficients' covariance over the squared deviation
 	deviation    float64       // of a trial with the weight 1
+	lack         float64       // of fit, over the noise's variance
 }
 
 func terms(offset []float64, atCentre bool) []float64 {
@@ -72,8 +73,9 @@ func terms(offset []float64, atCentre bool) []float64 {
 // fit weighs the rows again by Cauchy's function of their residuals, so that outliers
 // count for little. The squares and the products each have a ridge, which it revises
 // by MacKay's rule ("Bayesian Interpolation", 1992): a class of terms that predicts
-// nothing is shrunk away, and leaves a round bowl.
-func fit(rows []row, ridges *[2]float64) (*regression, bool) {
+// nothing is shrunk away, and leaves a round bowl. The noise's known deviation bounds the
+// residuals' from below, as their median is 0 if most replies are equal.
+func fit(rows []row, ridges *[2]float64, noise float64) (*regression, bool) {
 	dim, n := len(rows[0].offset), len(rows)
 	p := len(terms(rows[0].offset, false))
 	classes := [2][2]int{{dim + sharedTerms, 2*dim + sharedTerms}, {2*dim + sharedTerms, p}}
@@ -92,8 +94,8 @@ func fit(rows []row, ridges *[2]float64) (*regression, bool) {
 		var total float64
 		for i, r := range rows {
 			weight := r.weight
-			if scale > 0 {
-				z := residuals[i] / (halfWeight * scale)
+			if max(scale, noise) > 0 {
+				z := residuals[i] / (halfWeight * max(scale, noise))
 				weight /= 1 + z*z
 				if math.Abs(z) > noWeight {
 					weight = 0
@@ -117,13 +119,16 @@ func fit(rows []row, ridges *[2]float64) (*regression, bool) {
 			residuals[i] = (costs[i] - floats.Dot(design.RawRowView(i), f.coefficients.RawVector().Data)) * math.Sqrt(r.weight)
 		}
 		scale = medianToDeviation * medianSize(residuals) * math.Sqrt(float64(n)/max(float64(n)-used, 1))
+		scale = max(scale, noise/2)
 		for c, class := range classes {
 			if size := floats.Norm(f.coefficients.RawVector().Data[class[0]:class[1]], 2); size > 0 {
 				ridges[c] = min(max(determined[c]*(scale/size)*(scale/size), leastRidge, ridges[c]/10), mostRidge)
 			}
 		}
 	}
-	f.deviation = scale
+	if f.deviation = scale; noise > 0 {
+		f.lack = f.lackOfFit(rows, weighted, targets) / math.Pow(min(scale, noise), 2)
+	}
 	f.coefficients.RawVector().Data[dim+constantTerm] += middle
 	return f, finite.All(f.coefficients.RawVector().Data...) && finite.All(scale)
 }
@@ -133,6 +138,9 @@ func (f *regression) solve(design *mat.Dense, targets *mat.VecDense, classes [2]
 	gram.SymOuterK(1, design.T())
 	for j := range gram.SymmetricDim() {
 		gram.SetSym(j, j, gram.At(j, j)*(1+jitter)+leastRidge)
+	}
+	if j := f.dim + centreTerm; gram.At(j, j) == leastRidge { // no trial was made at a centre
+		gram.SetSym(j, j, 1)
 	}
 	for c, class := range classes {
 		for j := class[0]; j < class[1]; j++ {
@@ -178,10 +186,4 @@ func (f *regression) slopeError() float64 {
 		variance += f.inverse.At(i, i)
 	}
 	return f.deviation * math.Sqrt(variance)
-}
-
-// estimate returns the mean cost of a centre at an offset, and its standard error.
-func (f *regression) estimate(offset []float64) (cost, standardError float64) {
-	t := mat.NewVecDense(f.coefficients.Len(), terms(offset, true))
-	return mat.Dot(t, f.coefficients), f.deviation * math.Sqrt(mat.Inner(t, f.inverse, t))
 }

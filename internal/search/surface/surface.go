@@ -6,6 +6,7 @@
 package surface
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -20,11 +21,17 @@ const (
 	// The design aims for a radius of so many times the error in the minimum's place, and
 	// moveMargin times the last move. Ripples often fade as it shrinks, and noise never does.
 	rippleMargin, noiseMargin, moveMargin = 2.5, 4.0, 2
-	// Its logarithm goes resizingRate of the way there, but at most mostResizing, so that
+	// Under noise a wider design is more precise for as long as a quadratic fits it. So the
+	// margin's logarithm rises, by up to boldnessRate a step, while the lack of fit is below
+	// bearableLack of the noise's variance, and falls otherwise.
+	boldnessRate, bearableLack, leastMargin, mostMargin = 0.1, 0.8, 3.0, 32.0
+	// The radius's logarithm goes resizingRate of the way there, but at most mostResizing, so that
 	// most of the samples still count.
 	resizingRate, mostResizing = 0.5, 0.25
 	// mostSpread is the greatest deviation along an axis, at which a design fills a box.
 	mostSpread = 0.5
+	// narrowing is how much smaller a design starts again, if it spanned several optima.
+	narrowing = 3
 	// mostMove, as a share of the radius, keeps the centre among the samples.
 	mostMove = 0.7
 	// metricRate is how far the metric follows each fit's Hessian. A curvature counts as at
@@ -52,16 +59,17 @@ type Sample struct {
 // Search is the state of one search.
 type Search struct {
 	Centre []float64
-	// Recommended is the fit's minimum with its mean cost, or has no point if there is none
-	// to give. StandardError is that cost's.
-	Recommended   objective.Trial
-	StandardError float64
+	// Optimum is the fit's minimum, or nil if there is none to give.
+	Optimum []float64
+	Failing bool // a trial of the last design did
 	// Scale is the deviation of each offset of the design.
-	Scale   float64
-	Metric  objective.Metric
-	Samples []Sample
-	Ridges  [2]float64
-	Steps   int
+	Scale    float64
+	Widest   float64 // a bound on it, or 0
+	Metric   objective.Metric
+	Samples  []Sample
+	Ridges   [2]float64
+	Steps    int
+	Boldness float64 // the logarithm of the margin under noise, over its first value
 	// Misfit is the fit's residual as a share of how much it varies over the design.
 	Misfit float64
 }
@@ -69,6 +77,13 @@ type Search struct {
 // New starts a search.
 func New(centre []float64, scale float64, metric objective.Metric) *Search {
 	return &Search{Centre: centre, Scale: scale, Metric: metric, Ridges: [2]float64{firstRidge, firstRidge}, Misfit: 1}
+}
+
+// Narrowed starts a search about another centre, with a design that stays smaller than this one.
+func (s *Search) Narrowed(centre []float64) *Search {
+	next := New(centre, s.Scale/narrowing, s.Metric)
+	next.Samples, next.Widest = s.Samples, next.Scale
+	return next
 }
 
 // Radius returns the length of the design's offsets.
@@ -87,27 +102,26 @@ func (s *Search) Step(o *objective.Objective) error {
 			s.Samples = append(s.Samples, Sample{t, i < centres})
 		}
 	}
-	if objective.Least(trials[:centres]).Failed() || objective.Least(trials[centres:]).Failed() {
-		s.retreat(o, trials, centres)
+	s.Failing = slices.ContainsFunc(trials, objective.Trial.Failed)
+	if lost := centres > 0 && trials[0].Failed(); lost || objective.Least(trials[centres:]).Failed() {
+		s.retreat(o, trials, lost)
 		return nil
 	}
 	rows := s.rows()
 	if len(rows) < 2*o.Dim()+sharedTerms {
 		return nil
 	}
-	f, ok := fit(rows, &s.Ridges)
+	f, ok := fit(rows, &s.Ridges, o.Noise)
 	if !ok {
 		s.Ridges = [2]float64{mostRidge, mostRidge}
 		return nil
 	}
 	step := s.plan(o, f)
 	next := o.Clip(s.Metric.Point(s.Centre, floats.ScaleTo(make([]float64, len(step)), s.Scale, step)))
-	recommended, offset := next, step
-	if slices.ContainsFunc(trials, objective.Trial.Failed) { // the next centre may fail too
-		recommended, offset = s.Centre, make([]float64, len(step))
+	if s.Optimum = next; s.Failing { // the next centre may fail too
+		s.Optimum = s.Centre
 	}
-	s.Centre, s.Recommended.Point = next, recommended
-	s.Recommended.Cost, s.StandardError = f.estimate(offset)
+	s.Centre = next
 	s.reshape(o, f, floats.Norm(step, 2))
 	return nil
 }
@@ -131,7 +145,9 @@ func (s *Search) reshape(o *objective.Objective, f *regression, moved float64) {
 	q, radius, doubt := f.quadratic(), math.Sqrt(float64(o.Dim())), f.slopeError()
 	margin, change := rippleMargin, mostResizing
 	if o.Noise > 0 {
-		margin = noiseMargin
+		s.Boldness += boldnessRate * min(max(math.Log(bearableLack/f.lack), -1), 1)
+		s.Boldness = min(max(s.Boldness, math.Log(leastMargin/noiseMargin)), math.Log(mostMargin/noiseMargin))
+		margin = noiseMargin * math.Exp(s.Boldness)
 	}
 	// An error in the slope moves the minimum by that error over this curvature. A slope that
 	// remains, as at a bound, holds the minimum in place as a curvature does.
@@ -142,15 +158,15 @@ func (s *Search) reshape(o *objective.Objective, f *regression, moved float64) {
 		s.Misfit = f.deviation / (curvature * radius)
 	}
 	widest := mostSpread * o.Extent()
-	s.Scale = min(s.Scale*math.Exp(change), widest)
+	s.Scale = min(s.Scale*math.Exp(change), widest, cmp.Or(s.Widest, widest))
 	s.Metric = s.Metric.Adapted(q.Hessian, (leastCurvature*mat.Norm(q.Hessian, 2)+doubt)/radius, metricRate).Confined(widest / s.Scale)
 }
 
 // retreat follows a design whose centre failed, or all of whose other points did.
-func (s *Search) retreat(o *objective.Objective, trials []objective.Trial, centres int) {
-	if s.Scale /= 2; objective.Least(trials[:centres]).Failed() {
-		if slices.Equal(s.Recommended.Point, s.Centre) {
-			s.Recommended = objective.Trial{}
+func (s *Search) retreat(o *objective.Objective, trials []objective.Trial, centreFailed bool) {
+	if s.Scale /= 2; centreFailed {
+		if slices.Equal(s.Optimum, s.Centre) {
+			s.Optimum = nil
 		}
 		s.Centre = o.Best.Point
 		if best := objective.Least(trials); !best.Failed() {
@@ -159,13 +175,12 @@ func (s *Search) retreat(o *objective.Objective, trials []objective.Trial, centr
 	}
 }
 
-// design returns the centre some times, and then pairs of points on either side of it along
-// random orthogonal directions.
+// design returns pairs of points on either side of the centre, along random orthogonal
+// directions. The centre comes first, unless noise would hide what it tells and it is unlikely to fail.
 func (s *Search) design(o *objective.Objective) (points [][]float64, centres int) {
-	least := max(o.Dim(), leastPairs)
-	pairs := max(least, o.Width/2, len(s.Samples)/samplesPerPair)
-	if centres = 1; o.Noise > 0 {
-		centres = pairs / least
+	pairs := max(o.Dim(), leastPairs, o.Width/2, len(s.Samples)/samplesPerPair)
+	if o.Noise == 0 || s.Failing {
+		centres = 1
 	}
 	points = slices.Repeat([][]float64{s.Centre}, centres)
 	for _, u := range o.Directions(pairs) {

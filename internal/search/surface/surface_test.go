@@ -25,7 +25,7 @@ func TestTheRegressionIgnoresOutliers(t *testing.T) {
 				rows[i].cost += outlier
 			}
 		}
-		f, ok := fit(rows, &[2]float64{1, 1})
+		f, ok := fit(rows, &[2]float64{1, 1}, 0)
 		if !ok {
 			t.Fatal("there is no fit")
 		}
@@ -41,21 +41,27 @@ func follow(o *objective.Objective) *Search {
 	return s
 }
 
-func TestNoiseIsAveragedAndTheStandardErrorIsHonest(t *testing.T) {
-	const noise, seeds = 0.1, 20
-	bowl, squares := objectivetest.Ellipsoid(10), 0.0
+func TestNoiseIsAveragedOverADesignAsWideAsAQuadraticFits(t *testing.T) {
+	const noise, seeds = 0.02, 20
+	bowl := objectivetest.Ellipsoid(10)
+	var wider int
 	for seed := range uint64(seeds) {
-		random := rand.New(rand.NewPCG(seed, 5))
-		o := objectivetest.Box(t, 3, 300, seed, func(x []float64) float64 { return bowl(x) + noise*random.NormFloat64() })
-		o.Noise = noise
-		s := follow(o)
-		if gap := bowl(s.Centre); !(gap < noise/4 && s.StandardError < noise/3) {
-			t.Errorf("seed %d: the gap is %v, and the standard error %v", seed, gap, s.StandardError)
+		boldness := func(cost func([]float64) float64) float64 {
+			random := rand.New(rand.NewPCG(seed, 5))
+			o := objectivetest.Box(t, 3, 300, seed, func(x []float64) float64 { return cost(x) + noise*random.NormFloat64() })
+			o.Noise = noise
+			s := follow(o)
+			if gap := cost(s.Optimum); !(gap < noise/2) {
+				t.Errorf("seed %d: the gap is %v", seed, gap)
+			}
+			return s.Boldness
 		}
-		squares += math.Pow((s.Recommended.Cost-bowl(s.Centre))/s.StandardError, 2)
+		if boldness(bowl) > boldness(func(x []float64) float64 { return bowl(x) * (1 + 10*bowl(x)) }) {
+			wider++
+		}
 	}
-	if z := math.Sqrt(squares / seeds); !(z > 0.5 && z < 1.7) {
-		t.Errorf("the estimates miss by %v standard errors", z)
+	if wider < seeds*2/3 {
+		t.Errorf("the margin was wider for the quadratic than for a quartic in %d runs of %d", wider, seeds)
 	}
 }
 

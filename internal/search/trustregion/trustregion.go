@@ -31,6 +31,8 @@ const (
 	significant, mostIdle = 4, 2
 	// mostLevel trials show a plateau.
 	mostLevel = 3
+	// So many failures for each trial of a linear model, with no gain between, show a corner.
+	failedPerTrial = 6
 	// cliff is a curvature, as a multiple of the neighbours' lower quartile, that marks a trial as
 	// a penalty. It then counts as failed, as no model could fit both it and the rest.
 	cliff = 1e7
@@ -88,6 +90,7 @@ type Search struct {
 	Missed bool // the last plan did
 	Probes int  // since the last plan
 	Idle   int  // probes that were sure of no gain
+	Failed int  // trials since the last gain
 	Level  int  // trials since the last gain that cost just what the centre does
 }
 
@@ -109,7 +112,7 @@ func New(o *objective.Objective, centre objective.Trial, radius float64, metric 
 // Step makes one round of trials. It reports false once no more can be gained here.
 func (s *Search) Step(o *objective.Objective) (more bool, err error) {
 	dim := o.Dim()
-	if s.Radius*s.Metric.Reach() < resolution*o.Extent() || s.Idle >= mostIdle || s.Level >= mostLevel {
+	if s.Radius*s.Metric.Reach() < resolution*o.Extent() || s.Idle >= mostIdle || s.Level >= mostLevel || s.Failed > failedPerTrial*(dim+2) {
 		return false, nil
 	}
 	near, failed := s.neighbours(dim)
@@ -301,8 +304,13 @@ func (s *Search) try(o *objective.Objective, offsets [][]float64) ([]objective.T
 		return nil, err
 	}
 	s.Trials = append(s.Trials, trials...)
+	for _, t := range trials {
+		if t.Failed() {
+			s.Failed++
+		}
+	}
 	if best := objective.Least(trials); best.Cost < s.Centre.Cost {
-		s.Centre = best
+		s.Centre, s.Failed = best, 0
 	}
 	return trials, nil
 }

@@ -3,7 +3,8 @@
 //
 // With u and v standard normal, a slope's error is normal with the variance of
 // the squared gradient error, and a curvature's error has the mean square of the
-// squared Frobenius error. Neither law depends on the dimension.
+// squared Frobenius error. Neither law depends on the dimension. The probes are finite
+// differences, so the bounds are widened by an estimate of those differences' own error.
 package certify
 
 import (
@@ -21,6 +22,8 @@ import (
 const (
 	// Probes is the number of probes, of four queries each.
 	Probes = 40
+	// Cost is the queries of ChooseStep and Run.
+	Cost = 4 * (rungs + Probes + doubled)
 	// Confidence is the least probability that all the bounds hold together.
 	Confidence = 0.95
 	// risk is that of each of the four tails that they rest on.
@@ -43,13 +46,8 @@ type Check struct {
 // Run returns the bounds on the gradient's norm and on the top eigenvalue.
 func (c *Check) Run() (gradient, curvature Interval, err error) {
 	g := c.geometry()
-	probes := make([]domain.Probe, Probes)
-	var corners [][]float64
-	for i := range probes {
-		probes[i] = c.Space.NewProbe(c.Point, c.Step, c.Random, false)
-		corners = append(corners, probes[i].Corners()...)
-	}
-	rewards, err := c.Oracle(corners...)
+	probes := c.draw()
+	rewards, err := c.evaluate(probes)
 	if err != nil {
 		return gradient, curvature, err
 	}
@@ -58,7 +56,7 @@ func (c *Check) Run() (gradient, curvature Interval, err error) {
 		return Interval{0, unknown}, Interval{-unknown, unknown}, nil
 	}
 	var slopes, slopeErrors, curvatureErrors []float64
-	for i, p := range probes {
+	for i, p := range probes[:Probes] {
 		alongU, alongV, bend := p.Labels(rewards[4*i:])
 		product, err := g.measurable(p.V)
 		if err != nil {
@@ -68,16 +66,17 @@ func (c *Check) Run() (gradient, curvature Interval, err error) {
 		slopeErrors = append(slopeErrors, alongU-floats.Dot(g.gradient, p.U), alongV-floats.Dot(g.gradient, p.V))
 		curvatureErrors = append(curvatureErrors, bend-floats.Dot(p.U, product))
 	}
-	miss := normalScale(slopeErrors).High
+	own := ownError(probes, rewards)
+	miss := normalScale(slopeErrors).High + own.slope
 	size, constrained := g.constrain(miss)
 	gradient = Interval{max(0, size-miss), size + miss}
 	// The slopes also bound the whole gradient directly, whatever the model is worth.
 	direct := normalScale(slopes)
-	if gradient.High = min(gradient.High, direct.High); !constrained {
-		gradient.Low = min(max(gradient.Low, direct.Low), gradient.High)
+	if gradient.High = min(gradient.High, direct.High+own.slope); !constrained {
+		gradient.Low = min(max(gradient.Low, direct.Low-own.slope), gradient.High)
 	}
 	top, slack, err := g.top(c.Random, miss)
-	slack += floats.Norm(curvatureErrors, 2) / math.Sqrt(Probes*leastMeanSquare(Probes))
+	slack += own.curvature + floats.Norm(curvatureErrors, 2)/math.Sqrt(Probes*leastMeanSquare(Probes))
 	return gradient, Interval{top - slack, top + slack}, err
 }
 
