@@ -44,6 +44,28 @@ func (g *Graph) Over(m, n int) int {
 	})
 }
 
+// Divides reports whether [Graph.Over] can divide m by n.
+func (g *Graph) Divides(n, m int) (whole bool) {
+	g.build(func() Value {
+		_, whole = g.dim(m).Over(g.dim(n))
+		return Value{}
+	})
+	return whole && n != 0
+}
+
+// AtLeast reports whether m >= n is plain whatever the varying axes are. Each of those is at least 1.
+func (g *Graph) AtLeast(m, n int) (always bool) {
+	g.build(func() Value {
+		lack, shifted := g.dim(n).Minus(g.dim(m)), ir.Lengths{}
+		for _, name := range lack.Axes() {
+			shifted[name] = ir.Axis(name).Plus(1)
+		}
+		always = lack == 0 || shifted.Of(lack).Negative()
+		return Value{}
+	})
+	return always
+}
+
 // Varies reports whether a length is a token, and not a number.
 func Varies(length int) bool { return length < -tokenGap }
 

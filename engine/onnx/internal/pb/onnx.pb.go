@@ -424,13 +424,14 @@ func (x *Entry) GetValue() string {
 }
 
 type Graph struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	Node        []*Node                `protobuf:"bytes,1,rep,name=node,proto3" json:"node,omitempty"`
-	Name        string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Initializer []*Tensor              `protobuf:"bytes,5,rep,name=initializer,proto3" json:"initializer,omitempty"`
-	Input       []*ValueInfo           `protobuf:"bytes,11,rep,name=input,proto3" json:"input,omitempty"`
-	Output      []*ValueInfo           `protobuf:"bytes,12,rep,name=output,proto3" json:"output,omitempty"`
-	ValueInfo   []*ValueInfo           `protobuf:"bytes,13,rep,name=value_info,json=valueInfo,proto3" json:"value_info,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          []*Node                `protobuf:"bytes,1,rep,name=node,proto3" json:"node,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Initializer   []*Tensor              `protobuf:"bytes,5,rep,name=initializer,proto3" json:"initializer,omitempty"`
+	Input         []*ValueInfo           `protobuf:"bytes,11,rep,name=input,proto3" json:"input,omitempty"`
+	Output        []*ValueInfo           `protobuf:"bytes,12,rep,name=output,proto3" json:"output,omitempty"`
+	ValueInfo     []*ValueInfo           `protobuf:"bytes,13,rep,name=value_info,json=valueInfo,proto3" json:"value_info,omitempty"`
+	MetadataProps []*Entry               `protobuf:"bytes,16,rep,name=metadata_props,json=metadataProps,proto3" json:"metadata_props,omitempty"`
 	// Kept as bytes, since they are only refused.
 	SparseInitializer [][]byte `protobuf:"bytes,15,rep,name=sparse_initializer,json=sparseInitializer,proto3" json:"sparse_initializer,omitempty"`
 	unknownFields     protoimpl.UnknownFields
@@ -505,6 +506,13 @@ func (x *Graph) GetOutput() []*ValueInfo {
 func (x *Graph) GetValueInfo() []*ValueInfo {
 	if x != nil {
 		return x.ValueInfo
+	}
+	return nil
+}
+
+func (x *Graph) GetMetadataProps() []*Entry {
+	if x != nil {
+		return x.MetadataProps
 	}
 	return nil
 }
@@ -1246,7 +1254,7 @@ const file_onnx_proto_rawDesc = "" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\"/\n" +
 	"\x05Entry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xbd\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xf8\x02\n" +
 	"\x05Graph\x12%\n" +
 	"\x04node\x18\x01 \x03(\v2\x11.violin.onnx.NodeR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x125\n" +
@@ -1254,7 +1262,8 @@ const file_onnx_proto_rawDesc = "" +
 	"\x05input\x18\v \x03(\v2\x16.violin.onnx.ValueInfoR\x05input\x12.\n" +
 	"\x06output\x18\f \x03(\v2\x16.violin.onnx.ValueInfoR\x06output\x125\n" +
 	"\n" +
-	"value_info\x18\r \x03(\v2\x16.violin.onnx.ValueInfoR\tvalueInfo\x12-\n" +
+	"value_info\x18\r \x03(\v2\x16.violin.onnx.ValueInfoR\tvalueInfo\x129\n" +
+	"\x0emetadata_props\x18\x10 \x03(\v2\x12.violin.onnx.EntryR\rmetadataProps\x12-\n" +
 	"\x12sparse_initializer\x18\x0f \x03(\fR\x11sparseInitializer\"\xbd\x02\n" +
 	"\bFunction\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -1413,28 +1422,29 @@ var file_onnx_proto_depIdxs = []int32{
 	11, // 6: violin.onnx.Graph.input:type_name -> violin.onnx.ValueInfo
 	11, // 7: violin.onnx.Graph.output:type_name -> violin.onnx.ValueInfo
 	11, // 8: violin.onnx.Graph.value_info:type_name -> violin.onnx.ValueInfo
-	8,  // 9: violin.onnx.Function.node:type_name -> violin.onnx.Node
-	4,  // 10: violin.onnx.Function.opset_import:type_name -> violin.onnx.Opset
-	9,  // 11: violin.onnx.Function.attribute_proto:type_name -> violin.onnx.Attribute
-	9,  // 12: violin.onnx.Node.attribute:type_name -> violin.onnx.Attribute
-	5,  // 13: violin.onnx.Node.metadata_props:type_name -> violin.onnx.Entry
-	10, // 14: violin.onnx.Attribute.t:type_name -> violin.onnx.Tensor
-	6,  // 15: violin.onnx.Attribute.g:type_name -> violin.onnx.Graph
-	0,  // 16: violin.onnx.Attribute.type:type_name -> violin.onnx.Attribute.Type
-	1,  // 17: violin.onnx.Tensor.data_type:type_name -> violin.onnx.Tensor.Type
-	5,  // 18: violin.onnx.Tensor.external_data:type_name -> violin.onnx.Entry
-	2,  // 19: violin.onnx.Tensor.data_location:type_name -> violin.onnx.Tensor.Location
-	12, // 20: violin.onnx.ValueInfo.type:type_name -> violin.onnx.Type
-	5,  // 21: violin.onnx.ValueInfo.metadata_props:type_name -> violin.onnx.Entry
-	13, // 22: violin.onnx.Type.tensor_type:type_name -> violin.onnx.TensorType
-	1,  // 23: violin.onnx.TensorType.elem_type:type_name -> violin.onnx.Tensor.Type
-	14, // 24: violin.onnx.TensorType.shape:type_name -> violin.onnx.Shape
-	15, // 25: violin.onnx.Shape.dim:type_name -> violin.onnx.Dimension
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	5,  // 9: violin.onnx.Graph.metadata_props:type_name -> violin.onnx.Entry
+	8,  // 10: violin.onnx.Function.node:type_name -> violin.onnx.Node
+	4,  // 11: violin.onnx.Function.opset_import:type_name -> violin.onnx.Opset
+	9,  // 12: violin.onnx.Function.attribute_proto:type_name -> violin.onnx.Attribute
+	9,  // 13: violin.onnx.Node.attribute:type_name -> violin.onnx.Attribute
+	5,  // 14: violin.onnx.Node.metadata_props:type_name -> violin.onnx.Entry
+	10, // 15: violin.onnx.Attribute.t:type_name -> violin.onnx.Tensor
+	6,  // 16: violin.onnx.Attribute.g:type_name -> violin.onnx.Graph
+	0,  // 17: violin.onnx.Attribute.type:type_name -> violin.onnx.Attribute.Type
+	1,  // 18: violin.onnx.Tensor.data_type:type_name -> violin.onnx.Tensor.Type
+	5,  // 19: violin.onnx.Tensor.external_data:type_name -> violin.onnx.Entry
+	2,  // 20: violin.onnx.Tensor.data_location:type_name -> violin.onnx.Tensor.Location
+	12, // 21: violin.onnx.ValueInfo.type:type_name -> violin.onnx.Type
+	5,  // 22: violin.onnx.ValueInfo.metadata_props:type_name -> violin.onnx.Entry
+	13, // 23: violin.onnx.Type.tensor_type:type_name -> violin.onnx.TensorType
+	1,  // 24: violin.onnx.TensorType.elem_type:type_name -> violin.onnx.Tensor.Type
+	14, // 25: violin.onnx.TensorType.shape:type_name -> violin.onnx.Shape
+	15, // 26: violin.onnx.Shape.dim:type_name -> violin.onnx.Dimension
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_onnx_proto_init() }
