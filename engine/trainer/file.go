@@ -41,6 +41,10 @@ func (t *Trainer) Save(path string) error {
 	if err := t.check(); err != nil {
 		return err
 	}
+	return t.file().Write(path)
+}
+
+func (t *Trainer) file() safetensors.File {
 	file := safetensors.File{
 		Metadata: map[string]string{versionKey: strconv.Itoa(version), stepsKey: strconv.Itoa(t.steps), rulesKey: strings.Join(t.step.rules, ",")},
 		Tensors:  map[string]safetensors.Tensor{},
@@ -49,10 +53,10 @@ func (t *Trainer) Save(path string) error {
 	for i, array := range arrays {
 		file.Tensors[names[i]] = safetensors.Tensor{Type: element, Shape: array.Shape().At(1), Stored: array.Contents}
 	}
-	return file.Write(path)
+	return file
 }
 
-// Load resumes from a file that Save wrote for the same parameters and rules, on any back
+// Load resumes from a file that Save or Fit wrote for the same parameters and rules, on any back
 // end. On the same one, training goes on to the bit as if it had never stopped. A file that
 // does not fit changes nothing.
 func (t *Trainer) Load(path string) error {
@@ -68,6 +72,11 @@ func (t *Trainer) Load(path string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
+	return t.load(file, steps)
+}
+
+// load reads a file that matches.
+func (t *Trainer) load(file *safetensors.Reader, steps int) error {
 	names, arrays, _ := t.stored()
 	for i, array := range arrays {
 		if _, err := io.Copy(io.NewOffsetWriter((*engine.Array)(array), 0), file.Bytes(names[i])); err != nil {
@@ -98,6 +107,9 @@ func (t *Trainer) match(file safetensors.File) (steps int, err error) {
 		case saved.Type != element || !slices.Equal(saved.Shape, arrays[i].Shape().At(1)):
 			return 0, fmt.Errorf("its tensor %q has another type or shape than the trainer's, which is %v with shape %v", name, t.step.DType(), arrays[i].Shape())
 		}
+	}
+	if _, found := file.Tensors[lossesName]; found {
+		names = append(names, lossesName)
 	}
 	if len(file.Tensors) != len(names) {
 		return 0, fmt.Errorf("it has %d tensors, not %d, so it comes from other parameters, rules or settings", len(file.Tensors), len(names))

@@ -19,6 +19,8 @@ type Rule interface {
 	name() string
 	// squares reports whether the rule squares the gradient, which overflows sooner.
 	squares() bool
+	// undecayed returns the rule without its weight decay.
+	undecayed() Rule
 	// apply returns the new weights, and where in the state their logits are, if they have any.
 	apply(u *optim.Update, m optim.Move) (weights *ir.Node, logits int)
 }
@@ -48,6 +50,11 @@ func (r SGD) name() string {
 	return "SGD"
 }
 
+func (r SGD) undecayed() Rule {
+	r.WeightDecay = 0
+	return r
+}
+
 func (r SGD) check() error {
 	if !fraction(r.Momentum) || !nonNegative(r.WeightDecay) {
 		return fmt.Errorf("SGD needs a momentum from 0 to below 1 and a weight decay of 0 or more, not %+v", r)
@@ -72,6 +79,11 @@ type Adam struct {
 func (Adam) name() string  { return "Adam" }
 func (Adam) squares() bool { return true }
 
+func (r Adam) undecayed() Rule {
+	r.WeightDecay = 0
+	return r
+}
+
 func (r Adam) check() error {
 	if !fraction(r.Betas[0]) || !fraction(r.Betas[1]) || !nonNegative(r.Epsilon, r.WeightDecay) {
 		return fmt.Errorf("this rule needs betas from 0 to below 1, and an epsilon and a weight decay of 0 or more, not %+v", r)
@@ -94,6 +106,11 @@ type AdamW Adam
 func (AdamW) name() string   { return "AdamW" }
 func (AdamW) squares() bool  { return true }
 func (r AdamW) check() error { return Adam(r).check() }
+
+func (r AdamW) undecayed() Rule {
+	r.WeightDecay = 0
+	return r
+}
 
 func (r AdamW) apply(u *optim.Update, m optim.Move) (*ir.Node, int) {
 	return Adam(r).step(u, m, r.WeightDecay), 0
@@ -121,6 +138,11 @@ type ExponentiatedGradient struct {
 func (ExponentiatedGradient) name() string    { return "ExponentiatedGradient" }
 func (r ExponentiatedGradient) squares() bool { return r.Normalize }
 
+func (r ExponentiatedGradient) undecayed() Rule {
+	r.Decay = 0
+	return r
+}
+
 func (r ExponentiatedGradient) check() error {
 	if !fraction(r.Momentum) || !fraction(r.Decay) || !nonNegative(r.Noise) || r.Cycle < 0 || r.Cycle > optim.ExactSteps {
 		return fmt.Errorf("exponentiated gradient needs a momentum and a decay from 0 to below 1, noise of 0 or more, and a cycle from 0 to %d, not %+v", optim.ExactSteps, r)
@@ -144,8 +166,9 @@ type Custom struct {
 	Update *engine.Function
 }
 
-func (Custom) name() string  { return "Custom" }
-func (Custom) squares() bool { return false }
+func (Custom) name() string      { return "Custom" }
+func (Custom) squares() bool     { return false }
+func (r Custom) undecayed() Rule { return r }
 
 func (r Custom) check() error {
 	if len(r.Update.Outputs()) == 0 {

@@ -1,6 +1,7 @@
 package trainer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -21,6 +22,8 @@ type Param struct {
 	Spread float64
 	// Rule, if it is set, replaces that of the settings.
 	Rule Rule
+	// NoDecay turns off the rule's weight decay, as is usual for biases and norms.
+	NoDecay bool
 	// RateScale multiplies the rate; 0 means 1.
 	RateScale float64
 	// Radius, unless it is 0, keeps each row (the last axis) within that L1 norm, and
@@ -35,6 +38,14 @@ type Param struct {
 }
 
 func (p Param) trained() bool { return !p.Frozen && p.Output == 0 }
+
+func (p Param) rule(s Settings) Rule {
+	rule := cmp.Or(p.Rule, s.Rule)
+	if p.NoDecay {
+		return rule.undecayed()
+	}
+	return rule
+}
 
 func (p Param) bounds() optim.Bounds {
 	return optim.Bounds{Radius: p.Radius, NonPositive: p.NonPositive}
@@ -51,6 +62,8 @@ func (p Param) check() error {
 	}
 	return nil
 }
+
+const defaultRate = 1e-3
 
 // Settings configures a trainer. The zero value is Adam with PyTorch's defaults, on the CPU.
 type Settings struct {
@@ -72,8 +85,14 @@ type Settings struct {
 	// Rows is the size of batch to check the memory for at the start; 0 means 1.
 	Rows int
 	// Random draws the parameters that have no Start; nil is a generator with a fixed seed.
-	Random  *rand.Rand
+	Random *rand.Rand
+	// Backend is where the steps run. [For] moves the model there, and with nil leaves it where it is.
 	Backend *engine.Backend
+	// Params, in [For], sets some parameters apart. A key is a parameter's name or its layer's, in which *
+	// stands for any text: "head", "*.bias". Each field comes from the longest key that sets it.
+	Params map[string]Param
+	// Report, in [For], lists further outputs of the model for [Trainer.Output].
+	Report []string
 }
 
 func (s Settings) check() error {

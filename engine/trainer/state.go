@@ -16,7 +16,7 @@ import (
 const logitSpread = 0.5
 
 // Params returns the parameters themselves, on the back end, for other programs to read.
-// They belong to the trainer. After writing to one that has bounds, call [Trainer.Reset].
+// They belong to the trainer, or to its model. After writing to one that has bounds, call [Trainer.Reset].
 func (t *Trainer) Params() []*engine.Array {
 	if t.check() != nil {
 		return nil
@@ -82,6 +82,11 @@ func (t *Trainer) Reset() error {
 			return err
 		}
 	}
+	return t.adopt()
+}
+
+// adopt takes the parameters as they stand for the first values.
+func (t *Trainer) adopt() error {
 	for i := range t.params {
 		if err := t.findLogits(i); err != nil {
 			return err

@@ -27,8 +27,6 @@ func (s step) reported() []*ir.Node { return s.Outputs()[s.state+1:] }
 func checkLoss(loss *ir.Func, params []Param) error {
 	in, out := loss.Inputs(), loss.Outputs()
 	switch {
-	case loss.Symbolic():
-		return errors.New("the loss has two varying axes; give one a length with Fix")
 	case len(params) > len(in):
 		return fmt.Errorf("the loss has %d inputs, too few for %d parameters", len(in), len(params))
 	case out[0].Shape.Size() != 1:
@@ -81,7 +79,7 @@ func newStep(loss *ir.Func, params []Param, s Settings) (_ step, err error) {
 	for i, gradient := range ir.Spread(gradients, trained[:len(params)]) {
 		if p := params[i]; p.Output > 0 {
 			u.Next[i] = u.Keep(outputs[p.Output], inputs[i])
-		} else if rule := cmp.Or(p.Rule, s.Rule); p.trained() {
+		} else if rule := p.rule(s); p.trained() {
 			move := optim.Move{Weight: inputs[i], Gradient: u.Usable(gradient, largest(b, rule)), Rate: b.Scale(cmp.Or(p.RateScale, 1), rate), Bounds: p.bounds()}
 			next, logits := rule.apply(u, move)
 			if b.Err() != nil {

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"gorgonia.org/tensor"
-
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/internal/dataset"
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/compiler/ir"
@@ -17,12 +16,18 @@ import (
 
 // Trainer is a loss with its parameters and their optimiser's state.
 type Trainer struct {
+	loss     *ir.Func
 	step     step
 	params   []Param
+	settings Settings
+	names    []string // of the reported outputs, for a model
+	reader   *dataset.Reader
 	device   backend.Device
-	compiled backend.Compiled
-	call     *backend.Call
+	variants *ir.Variants[*variant]
+	current  *variant   // the only one that has work buffers
+	shapes   []ir.Shape // of the batch that chose it
 	bytes    int64
+	open     bool
 
 	state   []*backend.Array
 	rate    *backend.Array
@@ -41,31 +46,44 @@ func New(loss *engine.Function, params []Param, s Settings) (*Trainer, error) {
 	if len(loss.Outputs()) == 0 {
 		return nil, errors.New("the loss is nil or empty; make one with engine.Import")
 	}
-	if s.Rule == nil {
-		s.Rule = Adam{}
+	if len(s.Params)+len(s.Report) > 0 {
+		return nil, errors.New("the settings Params and Report go by name, which takes a model and For")
 	}
-	f := (*ir.Func)(loss)
-	if err := cmp.Or(s.check(), checkLoss(f, params)); err != nil {
-		return nil, err
-	}
-	t := &Trainer{scalar: make([]float64, 1), params: slices.Clone(params), device: cpu.OrDefault((*backend.Handle)(s.Backend))}
-	program, err := t.compile(f, s)
+	f, err := (*ir.Func)(loss).InMode(true)
 	if err != nil {
 		return nil, err
 	}
-	t.call = program.NewCall()
-	if err := cmp.Or(t.allocate(), t.SetRate(cmp.Or(s.Rate, 1e-3))); err != nil {
-		t.Close()
+	t, err := compile(f, params, s, nil)
+	if err != nil {
 		return nil, err
 	}
-	if err := t.start(s.Random); err != nil {
+	if err = t.allocate(); err == nil {
+		err = t.start(s.Random)
+	}
+	return t.unless(err)
+}
+
+// unless returns the trainer, or closes it after an error.
+func (t *Trainer) unless(err error) (*Trainer, error) {
+	if err != nil {
 		t.Close()
 		return nil, err
 	}
 	return t, nil
 }
 
-func (t *Trainer) compile(loss *ir.Func, s Settings) (_ *backend.Program, err error) {
+// compile returns a trainer that has no arrays yet. The model may be nil.
+func compile(loss *ir.Func, params []Param, s Settings, m *engine.Model) (t *Trainer, err error) {
+	if s.Rule == nil {
+		s.Rule = Adam{}
+	}
+	if err := cmp.Or(s.check(), checkLoss(loss, params)); err != nil {
+		return nil, err
+	}
+	t = &Trainer{
+		loss: loss, params: slices.Clone(params), settings: s, reader: dataset.NewReader(loss, len(params), m),
+		device: cpu.OrDefault((*backend.Handle)(s.Backend)), scalar: make([]float64, 1),
+	}
 	rows := max(s.Rows, 1)
 	size := func(nodes []*ir.Node) (bytes float64) {
 		for _, n := range nodes {
@@ -75,31 +93,37 @@ func (t *Trainer) compile(loss *ir.Func, s Settings) (_ *backend.Program, err er
 	}
 	// Building may make a constant for each row of a parameter, so an absurd size must not get that far.
 	const absurd = 1 << 36
-	if least := size(loss.Inputs()[:len(t.params)]); least > absurd {
-		if err := t.device.Reserve(hostmem.Bytes(3 * least)); err != nil {
+	weights := size(loss.Inputs()[:len(params)])
+	if weights > absurd {
+		if err := t.device.Reserve(hostmem.Bytes(3 * weights)); err != nil {
 			return nil, err
 		}
 	}
 	if t.step, err = newStep(loss, t.params, s); err != nil {
 		return nil, err
 	}
-	program := &backend.Program{Device: t.device, Func: t.step.Func}
-	if t.compiled, err = program.Compile(ir.Axes(t.step.state + 1)...); err != nil {
-		return nil, err
+	t.bytes = hostmem.Bytes(size(t.step.Inputs()[:t.step.state]))
+	if t.variants = ir.NewVariants(t.step.Func, t.newVariant); !t.variants.Many() {
+		if t.current, err = t.variants.For(nil); err != nil {
+			return nil, err
+		}
+		t.bytes = t.current.compiled.WorkBytes(rows) + hostmem.Bytes(size(t.step.Inputs())+size(t.step.reported()))
 	}
-	t.bytes = t.compiled.WorkBytes(rows) + hostmem.Bytes(size(t.step.Inputs())+size(t.step.reported()))
-	return program, t.device.Reserve(t.bytes)
+	if m == nil || !backend.ShareMemory(t.device, cpu.OrDefault((*backend.Handle)(m.Backend()))) {
+		weights = 0 // they are not there yet
+	}
+	return t, t.device.Reserve(t.bytes - hostmem.Bytes(weights))
 }
 
+// allocate makes the arrays that the state lacks.
 func (t *Trainer) allocate() (err error) {
-	for i, in := range t.step.Inputs()[:t.step.state] {
+	t.open = true
+	for _, in := range t.step.Inputs()[len(t.state):t.step.state] {
 		array, err := backend.NewArray(t.device, t.step.DType(), in.Shape.At(1)...)
 		if err != nil {
 			return err
 		}
 		t.state = append(t.state, array)
-		t.call.SetInput(i, array)
-		t.call.SetOutput(i, array)
 	}
 	if t.rate, err = backend.NewArray(t.device, t.step.DType()); err != nil {
 		return err
@@ -107,104 +131,18 @@ func (t *Trainer) allocate() (err error) {
 	if t.skipped, err = backend.NewArray(t.device, t.step.DType()); err != nil {
 		return err
 	}
-	t.call.SetInput(t.step.state, t.skipped)
-	t.call.SetOutput(t.step.state, t.skipped)
-	t.call.SetInput(t.step.state+1, t.rate)
 	t.outputs, t.fed = make([]buffer, len(t.step.reported())), make([]buffer, len(t.step.batch()))
-	return nil
+	if t.current != nil {
+		t.use(t.current)
+	}
+	return t.SetRate(cmp.Or(t.settings.Rate, defaultRate))
 }
 
 func (t *Trainer) check() error {
-	if t == nil || t.call == nil {
-		return errors.New("the trainer is nil, empty or closed; make one with New")
+	if t == nil || !t.open {
+		return errors.New("the trainer is nil, empty or closed; make one with For or New")
 	}
 	return nil
-}
-
-func (t *Trainer) accepts(count int) error {
-	if err := t.check(); err != nil {
-		return err
-	}
-	if want := len(t.step.batch()); count != want {
-		return fmt.Errorf("the loss takes a batch of %d inputs after its %d parameters, not %d", want, len(t.params), count)
-	}
-	return nil
-}
-
-// Step takes one step on a batch that is on the back end: the inputs of the loss that
-// follow the parameters. Its rows may differ from step to step.
-//
-// A step whose loss or gradient is not finite changes nothing; see [ErrNotFinite].
-func (t *Trainer) Step(batch ...*engine.Array) error {
-	if err := t.accepts(len(batch)); err != nil {
-		return err
-	}
-	rows := 0
-	for i, in := range t.step.batch() {
-		array := (*backend.Array)(batch[i])
-		if t.call.SetInput(t.step.state+2+i, array); rows == 0 && array != nil {
-			backend.Fits(array.Shape(), in.Shape, &rows) // the call reports a misfit
-		}
-	}
-	for i, out := range t.step.reported() {
-		array, err := t.outputs[i].resize(t, out.Shape, rows)
-		if err != nil {
-			return err
-		}
-		t.call.SetOutput(t.step.state+1+i, array)
-	}
-	err := t.call.Run()
-	if t.stepped = err == nil; !t.stepped {
-		return err
-	}
-	t.steps++
-	if _, immediate := t.device.(backend.Borrower); immediate {
-		return t.reportSkipped()
-	}
-	return nil
-}
-
-// Feed uploads a batch, and takes one step on it.
-func (t *Trainer) Feed(batch ...tensor.Tensor) error {
-	if err := t.accepts(len(batch)); err != nil {
-		return err
-	}
-	rows := 0
-	t.arrays = t.arrays[:0]
-	for i, in := range t.step.batch() {
-		if dense, ok := batch[i].(*tensor.Dense); ok && dense != nil && rows == 0 && in.Shape.Varies() {
-			rows = max(1, dense.Size()/int(-in.Shape.Size()))
-		}
-		array, err := t.fed[i].resize(t, in.Shape, rows)
-		if err == nil {
-			err = (*engine.Array)(array).Write(batch[i])
-		}
-		if err != nil {
-			return fmt.Errorf("input %s: %w", in.Label, err)
-		}
-		t.arrays = append(t.arrays, (*engine.Array)(array))
-	}
-	return t.Step(t.arrays...)
-}
-
-// buffer is an array whose rows may change from step to step. Its memory only grows.
-type buffer struct{ whole, used *backend.Array }
-
-func (b *buffer) resize(t *Trainer, shape ir.Shape, rows int) (*backend.Array, error) {
-	length := shape.Size().At(max(rows, 1))
-	if b.used != nil && b.used.Len() == length {
-		return b.used, nil
-	}
-	if b.whole == nil || b.whole.Len() < length {
-		larger, err := backend.NewArray(t.device, t.step.DType(), length)
-		if err != nil {
-			return nil, err
-		}
-		b.whole.Free()
-		b.whole = larger
-	}
-	b.used = b.whole.Part(0, ir.ShapeOf(shape.At(max(rows, 1))...))
-	return b.used, nil
 }
 
 // Loss waits for the last step, and returns its loss, from before its update. It also
@@ -251,7 +189,8 @@ func (t *Trainer) Steps() int {
 	return t.steps
 }
 
-// Bytes returns the memory that a step of Settings.Rows rows needs, its batch included.
+// Bytes returns the memory that a step of Settings.Rows rows needs, its batch included. If the
+// loss has other varying axes, it counts only the parameters and the optimiser's state.
 func (t *Trainer) Bytes() int64 {
 	if t == nil {
 		return 0
@@ -264,16 +203,20 @@ func (t *Trainer) String() string {
 	if err := t.check(); err != nil {
 		return err.Error()
 	}
-	return t.compiled.String()
+	if t.current == nil {
+		return t.step.String()
+	}
+	return t.current.compiled.String()
 }
 
-// Close releases the trainer's memory, that of its parameters and outputs included.
+// Close releases the trainer's memory, that of its outputs included. The parameters go too, unless they are a model's.
 func (t *Trainer) Close() {
 	if t.check() != nil {
 		return
 	}
-	t.call.Free()
-	t.call = nil
+	if t.open = false; t.current != nil {
+		t.current.call.Free()
+	}
 	for _, array := range append(t.state, t.rate, t.skipped) {
 		array.Free()
 	}

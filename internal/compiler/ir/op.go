@@ -95,3 +95,8 @@ func (op Op) Reduces() bool { return op == Sum || op == ReduceMax }
 
 // Arity returns the number of operands of a pointwise op.
 func (op Op) Arity() int { return table[op].arity }
+
+// Flat reports whether the derivatives of op are zero.
+func (op Op) Flat() bool {
+	return table[op].family == flat || op == Less || op == LessEqual || op == Equal || op == Sign || op == Floor
+}
