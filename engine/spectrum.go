@@ -89,5 +89,5 @@ func (o *Objective) operator(x []float64) (*linear.Operator, error) {
 	if err != nil {
 		return nil, err
 	}
-	return linear.NewOperator(hvp.inner.Device, linear.Sum{Term: hvp.inner.Func, Fixed: args, Rows: 1, Batch: 1})
+	return linear.NewOperator(hvp.inner.Device, linear.Sum{Term: hvp.inner.Func, Fixed: args, Batches: 1})
 }

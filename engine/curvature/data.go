@@ -76,7 +76,7 @@ func (t tensors) Rows(start, count int) (rows []tensor.Tensor, err error) {
 	return rows, nil
 }
 
-// reader returns the function that reads a batch as the given inputs take it.
+// reader returns the function that reads some rows as the given inputs take them.
 func reader(data Data, dtype ir.DType, inputs []*ir.Node) func(start, count int) ([][]byte, error) {
 	converters := make([]converter, len(inputs))
 	return func(start, count int) ([][]byte, error) {
@@ -117,19 +117,13 @@ func (c *converter) elements(t tensor.Tensor, dtype ir.DType, shape tensor.Shape
 		c.buffer = raw.NewBytes(size * dtype.Size())
 	}
 	if dtype == ir.Float32 {
-		convert(raw.Floats[float32](c.buffer), raw.Floats[float64](a.data))
+		gorgon.Convert(raw.Floats[float32](c.buffer), raw.Floats[float64](a.data))
 	} else {
-		convert(raw.Floats[float64](c.buffer), raw.Floats[float32](a.data))
+		gorgon.Convert(raw.Floats[float64](c.buffer), raw.Floats[float32](a.data))
 	}
 	return c.buffer[:size*dtype.Size()], nil
 }
 
 func squeezed(shape []int) []int {
 	return slices.DeleteFunc(slices.Clone(shape), func(length int) bool { return length == 1 })
-}
-
-func convert[To, From raw.Float](to []To, from []From) {
-	for i, x := range from {
-		to[i] = To(x)
-	}
 }

@@ -1,7 +1,6 @@
 package curvature
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +21,8 @@ const defaultBatch = 256
 type Settings struct {
 	// Backend is where it runs; nil is the CPU.
 	Backend *engine.Backend
-	// Batch is the most rows in memory at a time; 0 means 256. It changes results only by rounding.
+	// Batch is the most rows in memory at a time; 0 means 256, or fewer if a model's activations
+	// would pass 256 MiB. It changes results only by rounding.
 	Batch int
 	// Cache is the bytes that may hold the data and the results of the gradient's own matrix products, which do
 	// not depend on the vector. If those of all the rows fit they are computed once, and otherwise once a pass.
@@ -38,43 +38,34 @@ type Settings struct {
 type Operator struct {
 	mutex  sync.Mutex
 	linear *linear.Operator
+	params []*ir.Node // the parts of a vector
 	closed bool
 }
 
-func open(p Problem, s Settings, product func(t *term) []*ir.Node) (*Operator, error) {
+func (s Settings) check() error {
 	if s.Batch < 0 || s.Cache < 0 {
-		return nil, fmt.Errorf("the batch and the cache must not be negative, as %d and %d are", s.Batch, s.Cache)
+		return fmt.Errorf("the batch and the cache must not be negative, as %d and %d are", s.Batch, s.Cache)
 	}
-	t, err := newTerm(p)
-	if err != nil {
+	return nil
+}
+
+// open returns the operator that sums a product over the batches of sum, which lacks only its term.
+func (t *term) open(product []*ir.Node, sum linear.Sum, s Settings) (_ *Operator, err error) {
+	if sum.Term, err = t.Func(slices.Concat(t.inputs, ir.Pick(t.tangents, t.isParam)), product); err != nil {
 		return nil, err
 	}
-	sum := linear.Sum{Rows: p.Data.Len(), Batch: cmp.Or(s.Batch, defaultBatch), Cache: s.Cache, Progress: s.Progress}
-	if sum.Term, err = t.Func(slices.Concat(t.inputs, t.tangents[:t.params]), product(t)); err != nil {
-		return nil, err
-	}
-	for i, param := range p.Params {
-		data, err := new(converter).elements(param, t.DType(), t.inputs[i].Shape.At(1))
-		if err != nil {
-			return nil, fmt.Errorf("parameter %s %w", t.inputs[i].Label, err)
-		}
-		sum.Fixed = append(sum.Fixed, data)
-	}
-	sum.Read = reader(p.Data, t.DType(), t.inputs[t.params:])
-	if _, err := sum.Read(0, 1); err != nil {
-		return nil, err
-	}
+	sum.Cache, sum.Progress = s.Cache, s.Progress
 	o, err := linear.NewOperator(cpu.OrDefault((*backend.Handle)(s.Backend)), sum)
 	if err != nil {
 		return nil, err
 	}
-	return &Operator{linear: o}, nil
+	return &Operator{linear: o, params: ir.Pick(t.inputs, t.isParam)}, nil
 }
 
 // with runs a method on the user's vectors, and then takes back those that it borrowed.
 func with[Result any](o *Operator, arrays []*engine.Array, method func(l *linear.Operator, vectors []linear.Vector) (Result, error)) (none Result, err error) {
 	if o == nil || o.linear == nil {
-		return none, errors.New("the operator is nil or empty; make one with Hessian, GaussNewton or Fisher")
+		return none, errors.New("the operator is nil or empty; make one with Of, Hessian, GaussNewton or Fisher")
 	}
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
@@ -104,6 +95,28 @@ func (o *Operator) Dim() int {
 		return 0
 	}
 	return o.linear.Dim()
+}
+
+// Params returns the names of the parameters, in the order of a vector's parts and of a trace's.
+func (o *Operator) Params() (names []string) {
+	for i := 0; o != nil && i < len(o.params); i++ {
+		names = append(names, o.params[i].Label)
+	}
+	return names
+}
+
+// Split returns each parameter's part of a vector, by name and in its shape. They share the vector's memory.
+func (o *Operator) Split(vector *engine.Array) (map[string]*engine.Array, error) {
+	return with(o, []*engine.Array{vector}, func(_ *linear.Operator, v []linear.Vector) (map[string]*engine.Array, error) {
+		parts, start := map[string]*engine.Array{}, 0
+		for _, p := range o.params {
+			if parts[p.Label] != nil {
+				return nil, fmt.Errorf("two parameters have the name %q", p.Label)
+			}
+			parts[p.Label], start = (*engine.Array)(v[0].Part(start, p.Shape)), start+int(p.Shape.Size())
+		}
+		return parts, nil
+	})
 }
 
 // Products returns the number of products with a vector that all calls have taken.

@@ -1,6 +1,7 @@
 package curvature
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/numeric/linear"
 )
 
 // Problem is the mean loss of a model over some data, at given parameters. Both
@@ -26,11 +28,10 @@ type Problem struct {
 
 // Hessian returns the Hessian of the mean loss.
 func Hessian(p Problem, s Settings) (*Operator, error) {
-	return open(p, s, func(t *term) []*ir.Node {
-		total := t.function(t.inputs, func(b *ir.Builder, in []*ir.Node) []*ir.Node {
+	return p.open(s, func(t *examples) []*ir.Node {
+		return t.hessian(t.function(t.inputs, func(b *ir.Builder, in []*ir.Node) []*ir.Node {
 			return []*ir.Node{b.Scale(t.weight, b.Total(t.losses(b, in)[0]))}
-		})
-		return t.hvp(total, t.inputs, t.isParam, t.tangents)
+		}))
 	})
 }
 
@@ -40,8 +41,8 @@ func GaussNewton(p Problem, s Settings) (*Operator, error) {
 	if p.Loss == nil {
 		return nil, errors.New("the Gauss-Newton matrix needs a Loss apart from the Model")
 	}
-	return open(p, s, func(t *term) []*ir.Node {
-		return t.sandwich(t.outputs, func(outputs, slopes []*ir.Node) []*ir.Node {
+	return p.open(s, func(t *examples) []*ir.Node {
+		return t.sandwich(t.function(t.inputs, t.outputs), func(outputs, slopes []*ir.Node) []*ir.Node {
 			args := slices.Concat(outputs, t.labels(t.inputs))
 			total := t.function(args, func(b *ir.Builder, in []*ir.Node) []*ir.Node {
 				return []*ir.Node{b.Scale(t.weight, b.Total(overRows(b, t.loss, in, len(in))[0]))}
@@ -54,28 +55,48 @@ func GaussNewton(p Problem, s Settings) (*Operator, error) {
 
 // Fisher returns the empirical Fisher matrix: the mean of gg', where g is the gradient of one example's loss.
 func Fisher(p Problem, s Settings) (*Operator, error) {
-	return open(p, s, func(t *term) []*ir.Node {
-		return t.sandwich(t.losses, func(_, slopes []*ir.Node) []*ir.Node { return []*ir.Node{t.Scale(t.weight, slopes[0])} })
-	})
+	return p.open(s, func(t *examples) []*ir.Node { return t.fisher(t.function(t.inputs, t.losses), t.weight) })
 }
 
-// term is one batch's share of a product, in the making.
-type term struct {
-	*ir.Builder
+func (p Problem) open(s Settings, product func(t *examples) []*ir.Node) (*Operator, error) {
+	t, err := newExamples(p)
+	if err = cmp.Or(s.check(), err); err != nil {
+		return nil, err
+	}
+	rows, size, read := p.Data.Len(), cmp.Or(s.Batch, defaultBatch), reader(p.Data, t.DType(), t.inputs[t.params:])
+	count := func(batch int) int { return min(size, rows-batch*size) }
+	sum := linear.Sum{
+		Batches: (rows-1)/size + 1,
+		Lengths: func(batch int) ir.Lengths { return ir.Lengths{ir.RowsName: ir.Dim(count(batch))} },
+		Read:    func(batch int) ([][]byte, error) { return read(batch*size, count(batch)) },
+	}
+	for i, param := range p.Params {
+		data, err := new(converter).elements(param, t.DType(), t.inputs[i].Shape.At(1))
+		if err != nil {
+			return nil, fmt.Errorf("parameter %s %w", t.inputs[i].Label, err)
+		}
+		sum.Fixed = append(sum.Fixed, data)
+	}
+	if _, err := read(0, 1); err != nil {
+		return nil, err
+	}
+	return t.open(product(t), sum, s)
+}
+
+// examples is the term of a Problem.
+type examples struct {
+	*term
 	model, loss *ir.Func
-	weight      float64    // of one example
-	params      int        // their number
-	inputs      []*ir.Node // the parameters, and then the arrays of a batch
-	isParam     []bool
-	tangents    []*ir.Node // the parts of the vector, and then nil
+	weight      float64 // of one example
+	params      int     // their number
 }
 
-func newTerm(p Problem) (*term, error) {
+func newExamples(p Problem) (*examples, error) {
 	if err := p.check(); err != nil {
 		return nil, err
 	}
 	model := (*ir.Func)(p.Model)
-	t := &term{Builder: ir.NewBuilder(model.DType()), model: model, loss: (*ir.Func)(p.Loss), weight: 1 / float64(p.Data.Len()), params: len(p.Params)}
+	t := &examples{model: model, loss: (*ir.Func)(p.Loss), weight: 1 / float64(p.Data.Len()), params: len(p.Params)}
 	features := len(model.Inputs()) - t.params
 	if at := slices.IndexFunc(model.Inputs()[features:], func(in *ir.Node) bool { return in.Integer() }); at >= 0 {
 		return nil, fmt.Errorf("%s holds integers, and so is no parameter; an example's arrays come first", model.Inputs()[features+at].Label)
@@ -87,12 +108,12 @@ func newTerm(p Problem) (*term, error) {
 	if t.loss != nil {
 		arrays = slices.Concat(arrays, t.loss.Inputs()[len(model.Outputs()):])
 	}
-	t.inputs = t.InputsLike(model.Inputs()[features:], "")
+	b := ir.NewBuilder(model.DType())
+	inputs := b.InputsLike(model.Inputs()[features:], "")
 	for _, array := range arrays {
-		t.inputs = append(t.inputs, t.InputLike(array, array.Shape.Prepend(ir.Rows)))
+		inputs = append(inputs, b.InputLike(array, array.Shape.Prepend(ir.Rows)))
 	}
-	t.isParam = ir.Marks(len(t.inputs), ir.Axes(t.params)...)
-	t.tangents = ir.Spread(t.InputsLike(t.inputs[:t.params], "d"), t.isParam)
+	t.term = newTerm(b, inputs, ir.Marks(len(inputs), ir.Axes(t.params)...))
 	return t, t.Err()
 }
 
@@ -127,57 +148,19 @@ func overRows(b *ir.Builder, f *ir.Func, args []*ir.Node, batched int) []*ir.Nod
 	return b.Map(f, args, ir.Marks(len(args), ir.Axes(batched)...), ir.Rows)
 }
 
-func (t *term) labels(in []*ir.Node) []*ir.Node { return in[len(t.model.Inputs()):] }
+func (t *examples) labels(in []*ir.Node) []*ir.Node { return in[len(t.model.Inputs()):] }
 
 // outputs gives the model's outputs for each row.
-func (t *term) outputs(b *ir.Builder, in []*ir.Node) []*ir.Node {
+func (t *examples) outputs(b *ir.Builder, in []*ir.Node) []*ir.Node {
 	features := in[t.params:len(t.model.Inputs())]
 	return overRows(b, t.model, slices.Concat(features, in[:t.params]), len(features))
 }
 
 // losses gives the loss of each row.
-func (t *term) losses(b *ir.Builder, in []*ir.Node) []*ir.Node {
+func (t *examples) losses(b *ir.Builder, in []*ir.Node) []*ir.Node {
 	if t.loss == nil {
 		return t.outputs(b, in)
 	}
 	args := slices.Concat(t.outputs(b, in), t.labels(in))
 	return overRows(b, t.loss, args, len(args))
-}
-
-// function returns what body makes of inputs like the given ones, or nil after an error.
-func (t *term) function(like []*ir.Node, body func(b *ir.Builder, in []*ir.Node) []*ir.Node) *ir.Func {
-	if t.Err() != nil {
-		return nil
-	}
-	b := ir.NewBuilder(t.DType())
-	in := b.InputsLike(like, "")
-	f, err := b.Func(in, body(b, in))
-	if err != nil {
-		t.Fail(err)
-	}
-	return f
-}
-
-// hvp multiplies the tangents by the Hessian of f in the marked arguments, forward over reverse.
-func (t *term) hvp(f *ir.Func, args []*ir.Node, marked []bool, tangents []*ir.Node) []*ir.Node {
-	gradient := t.function(args, func(b *ir.Builder, in []*ir.Node) []*ir.Node {
-		_, gradients := b.Grad(f, in, marked)
-		return gradients
-	})
-	if gradient == nil {
-		return ir.Pick(args, marked)
-	}
-	gradients, slopes := t.JVP(gradient, args, tangents)
-	return t.Materialize(slopes, gradients)
-}
-
-// sandwich gives J'MJv, where J is the Jacobian of body in the parameters, and middle multiplies by M.
-func (t *term) sandwich(body func(b *ir.Builder, in []*ir.Node) []*ir.Node, middle func(outputs, slopes []*ir.Node) []*ir.Node) []*ir.Node {
-	f := t.function(t.inputs, body)
-	if f == nil {
-		return nil
-	}
-	outputs, slopes := t.JVP(f, t.inputs, t.tangents)
-	_, pullback := t.VJP(f, t.inputs, t.isParam)
-	return t.Materialize(pullback(middle(outputs, t.Materialize(slopes, outputs))...), t.inputs)[:t.params]
 }

@@ -12,71 +12,85 @@ import (
 // little to what the solvers hold.
 const cacheVectors, leastCache = 4, 4 << 20
 
-// feed brings each batch to the device, and does the work on it that no vector affects. That has two
-// parts. The costly results are few, and are kept for all the batches if they fit in the cache. The
-// pointwise ones that follow from them are several times as many, and are held for one batch.
+// feed brings each batch to the device, and does the work on it that no vector affects.
 type feed struct {
 	*Space
-	read                 func(start, count int) ([][]byte, error)
-	rows, batch, batches int
-	arrays               int // of a batch
-	owned                []*backend.Array
-	fixed                []backend.View
-	costly, cheap        backend.Runner // nil if there is no such work
-	kept                 []stage        // a batch's arrays and its costly results: one for each batch, or one for all
-	ready                stage          // the results of all the shared work
+	sum     Sum
+	forms   *ir.Variants[*form]
+	current *form // the only one that has work buffers
+	runners [programs]backend.Runner
+	owned   []*backend.Array
+	fixed   []backend.View
+	kept    []stage // one for each batch, or one for all
+	ready   stage
 }
 
-// stage is memory for one batch.
+// stage is memory for some values of one batch.
 type stage struct {
+	array *backend.Array
 	views []backend.View
 	holds int // the batch, counted from 1
 }
 
-// newFeed takes the shared work of a sum's term.
-func newFeed(s *Space, sum Sum, shared *ir.Func) *feed {
-	f := &feed{Space: s, read: sum.Read, rows: sum.Rows, batch: min(sum.Batch, sum.Rows), batches: (sum.Rows-1)/sum.Batch + 1}
+func newFeed(s *Space, sum Sum) *feed {
+	f := &feed{Space: s, sum: sum}
+	f.forms = ir.NewVariants(sum.Term, func(term *ir.Func) (*form, error) { return newForm(s.device, term, f.sum) })
+	f.sum.Fixed = make([][]byte, len(sum.Fixed)) // the caller's memory is not held
+	var all, kept, ready int
+	for batch := range sum.Batches {
+		form, rows := f.formOf(batch)
+		if f.err != nil {
+			return f
+		}
+		length := stageLength(form.kept, rows)
+		all, kept, ready = all+length, max(kept, length), max(ready, stageLength(form.ready, rows))
+	}
+	size := int64(s.dtype.Size())
+	cached := int64(all)*size <= cmp.Or(sum.Cache, max(cacheVectors*s.Bytes(), leastCache))
+	if cached {
+		kept = all
+	}
+	f.note(f.device.Reserve(int64(kept+ready) * size))
+	for batch := 0; cached && batch < sum.Batches && f.err == nil; batch++ {
+		form, rows := f.formOf(batch)
+		f.kept = append(f.kept, stage{array: f.own(stageLength(form.kept, rows))})
+	}
+	if f.ready.array = f.own(ready); !cached {
+		f.kept = []stage{{array: f.own(kept)}}
+	}
 	for _, data := range sum.Fixed {
-		f.fixed = append(f.fixed, f.own(len(data)/s.dtype.Size()))
+		f.fixed = append(f.fixed, f.views(0, f.own(len(data)/s.dtype.Size()))[0])
 		f.upload(f.fixed[len(f.fixed)-1], data)
 	}
-	costly, cheap, err := shared.Split(ir.Marks(len(shared.Inputs())), ir.PointwiseOps()...)
-	if f.note(err); err != nil {
-		return f
-	}
-	if len(costly.Outputs()) > 0 {
-		f.costly = f.compile(costly, 0)
-	}
-	if len(cheap.Outputs()) > 0 {
-		f.cheap = f.compile(cheap, 0)
-	}
-	f.arrays = len(shared.Inputs()) - len(f.fixed)
-	kept, count, bytes := cheap.Inputs()[len(f.fixed):], 1, int64(0)
-	for _, n := range kept {
-		bytes += int64(n.Shape.Size().At(f.batch)) * int64(s.dtype.Size())
-	}
-	if bytes <= cmp.Or(sum.Cache, max(cacheVectors*s.Bytes(), leastCache))/int64(f.batches) {
-		count = f.batches
-	}
-	f.note(f.device.Reserve(bytes * int64(count)))
-	for range count {
-		f.kept = append(f.kept, f.newStage(kept))
-	}
-	f.ready = f.newStage(cheap.Outputs())
 	return f
 }
 
-func (f *feed) own(length int) backend.View {
-	array := f.allocate(length)
-	f.owned = append(f.owned, array)
-	return f.views(0, array)[0]
+func (f *feed) formOf(batch int) (_ *form, rows int) {
+	var lengths ir.Lengths
+	if f.sum.Lengths != nil {
+		lengths = f.sum.Lengths(batch)
+	}
+	form, err := f.forms.For(lengths)
+	f.note(err)
+	return form, max(1, int(lengths[ir.RowsName]))
 }
 
-func (f *feed) newStage(values []*ir.Node) (st stage) {
+// padded returns the elements that a value takes in a stage, where each starts on a cache line.
+func padded(n *ir.Node, rows int) int {
+	const line = 16
+	return (n.Shape.Size().At(rows) + line - 1) / line * line
+}
+
+func stageLength(values []*ir.Node, rows int) (length int) {
 	for _, n := range values {
-		st.views = append(st.views, f.own(n.Shape.Size().At(f.batch)))
+		length += padded(n, rows)
 	}
-	return st
+	return length
+}
+
+func (f *feed) own(length int) *backend.Array {
+	f.owned = append(f.owned, f.allocate(max(length, 1)))
+	return f.owned[len(f.owned)-1]
 }
 
 func (f *feed) upload(to backend.View, data []byte) {
@@ -85,20 +99,61 @@ func (f *feed) upload(to backend.View, data []byte) {
 	}
 }
 
+// use gives a form the work buffers.
+func (f *feed) use(form *form) {
+	if form == f.current {
+		return
+	}
+	f.release()
+	for i, compiled := range form.compiled {
+		if compiled != nil && f.err == nil {
+			f.runners[i], f.err = compiled.NewRunner()
+		}
+	}
+	if f.err == nil {
+		f.current = form
+	}
+}
+
+func (f *feed) release() {
+	for _, runner := range f.runners {
+		free(runner)
+	}
+	f.current, f.runners = nil, [programs]backend.Runner{}
+}
+
 // load returns the rows of a batch, and its inputs: the fixed ones, its arrays, and the shared results.
 func (f *feed) load(batch int) (rows int, inputs []backend.View) {
+	form, rows := f.formOf(batch)
+	if f.err != nil {
+		return 0, nil
+	}
+	f.use(form)
 	kept := &f.kept[batch%len(f.kept)]
-	rows = min(f.batch, f.rows-batch*f.batch)
-	if kept.holds != batch+1 && f.read != nil {
-		arrays, err := f.read(batch*f.batch, rows)
+	if kept.arrange(batch, form.kept, rows) && f.sum.Read != nil {
+		arrays, err := f.sum.Read(batch)
 		f.note(err)
 		for i, data := range arrays {
 			f.upload(kept.views[i], data)
 		}
 	}
-	f.fill(kept, batch, rows, f.costly, f.fixed)
-	f.fill(&f.ready, batch, rows, f.cheap, slices.Concat(f.fixed, kept.views))
-	return rows, slices.Concat(f.fixed, kept.views[:f.arrays], f.ready.views)
+	f.fill(kept, batch, rows, f.runners[costly], f.fixed)
+	f.ready.arrange(batch, form.ready, rows)
+	f.fill(&f.ready, batch, rows, f.runners[cheap], slices.Concat(f.fixed, kept.views))
+	return rows, slices.Concat(f.fixed, kept.views[:form.arrays], f.ready.views)
+}
+
+// arrange makes room for a batch's values and returns true, unless the stage holds them already.
+func (st *stage) arrange(batch int, values []*ir.Node, rows int) bool {
+	if st.holds == batch+1 {
+		return false
+	}
+	st.views = st.views[:0]
+	start := 0
+	for _, n := range values {
+		st.views, start = append(st.views, st.array.From(start)), start+padded(n, rows)
+	}
+	return true
 }
 
 // fill runs the program whose last arguments are a stage, unless that holds the batch already.
@@ -112,9 +167,8 @@ func (f *feed) fill(st *stage, batch, rows int, program backend.Runner, inputs [
 }
 
 func (f *feed) free() {
+	f.release()
 	for _, array := range f.owned {
 		array.Free()
 	}
-	free(f.costly)
-	free(f.cheap)
 }

@@ -19,10 +19,12 @@ type Sum struct {
 	Term *ir.Func
 	// Fixed holds the elements of the fixed inputs.
 	Fixed [][]byte
-	// Rows is the length of the data, and Batch the most rows of a batch. Both are 1 if there is no data.
-	Rows, Batch int
-	// Read gives the arrays of a batch, which need last only until its next call. It is nil if there is no data.
-	Read func(start, count int) ([][]byte, error)
+	// Batches is their number, which is 1 if there is no data.
+	Batches int
+	// Lengths gives those of the varying axes in a batch, and Read its arrays, which need last only
+	// until the next call. Both are nil if there is no data.
+	Lengths func(batch int) ir.Lengths
+	Read    func(batch int) ([][]byte, error)
 	// Cache bounds the bytes that are kept from pass to pass; 0 means a default.
 	Cache int64
 	// Progress, unless it is nil, is told the products so far after each pass.
@@ -33,7 +35,6 @@ type Sum struct {
 type Operator struct {
 	*Space
 	feed     *feed
-	multiply backend.Runner
 	parts    []int
 	products int
 	progress func(products int)
@@ -45,35 +46,12 @@ func NewOperator(device backend.Device, sum Sum) (*Operator, error) {
 	for _, part := range sum.Term.Outputs() {
 		o.parts, dim = append(o.parts, int(part.Shape.Size())), dim+int(part.Shape.Size())
 	}
-	inputs := len(sum.Term.Inputs())
-	shared, rest, err := sum.Term.Split(ir.Marks(inputs, ir.Axes(inputs)[inputs-len(o.parts):]...))
-	if err != nil {
-		return nil, err
-	}
 	o.Space = NewSpace(device, sum.Term.DType(), dim)
-	o.feed = newFeed(o.Space, sum, shared)
-	if o.compileProduct(rest, len(shared.Inputs())); o.err != nil {
+	if o.feed = newFeed(o.Space, sum); o.err != nil {
 		defer o.Free()
 		return nil, o.err
 	}
 	return o, nil
-}
-
-// compileProduct makes the program that takes any sums so far, what the feed gives, and the vector.
-// In rest the vector comes after so many given inputs.
-func (o *Operator) compileProduct(rest *ir.Func, given int) {
-	b := ir.NewBuilder(o.dtype)
-	args, end := b.InputsLike(rest.Inputs(), ""), given+len(o.parts)
-	terms, sums := b.Call(rest, args...), []*ir.Node(nil)
-	if o.feed.batches > 1 {
-		sums = b.InputsLike(terms, "sum of ")
-		for i, sum := range sums {
-			terms[i] = b.Add(sum, terms[i])
-		}
-	}
-	f, err := b.Func(slices.Concat(sums, args[:given], args[end:], args[given:end]), terms)
-	o.note(err)
-	o.multiply = o.compile(f, len(sums))
 }
 
 // Parts returns the lengths of the parts of a vector.
@@ -85,19 +63,19 @@ func (o *Operator) Products() int { return o.products }
 // Apply sets each of out to the product with a vector of in, in one pass over the data.
 // It returns the error that has stuck, if any.
 func (o *Operator) Apply(ctx context.Context, out, in []Vector) error {
-	if o.feed.batches > 1 {
+	if o.feed.sum.Batches > 1 {
 		o.Zero(out...)
 	}
-	for batch := 0; batch < o.feed.batches && o.err == nil; batch++ {
+	for batch := 0; batch < o.feed.sum.Batches && o.err == nil; batch++ {
 		rows, given := o.feed.load(batch)
 		for i := range in {
 			if o.note(ctx.Err()); o.err != nil {
 				break
 			}
-			if o.feed.batches > 1 {
-				o.note(o.multiply.Run(rows, slices.Concat(o.split(out[i]), given, o.split(in[i]))))
+			if o.feed.sum.Batches > 1 {
+				o.note(o.feed.runners[multiply].Run(rows, slices.Concat(o.split(out[i]), given, o.split(in[i]))))
 			} else {
-				o.note(o.multiply.Run(rows, slices.Concat(given, o.split(in[i]), o.split(out[i]))))
+				o.note(o.feed.runners[multiply].Run(rows, slices.Concat(given, o.split(in[i]), o.split(out[i]))))
 			}
 		}
 	}
@@ -121,7 +99,6 @@ func (o *Operator) split(v Vector) []backend.View {
 // Free releases all that the operator holds on the device.
 func (o *Operator) Free() {
 	o.feed.free()
-	free(o.multiply)
 	o.Space.Free()
-	o.feed, o.multiply = nil, nil
+	o.feed = nil
 }

@@ -1,0 +1,173 @@
+package curvature
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/internal/dataset"
+	"github.com/violin/violin/internal/backend"
+	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/numeric/linear"
+)
+
+// Of returns the Hessian of a model's loss on data that is given by input name. It is short for
+// [Loss.Hessian] with default settings.
+func Of(m *engine.Model, loss string, data engine.Tensors) (*Operator, error) {
+	return Loss{Model: m, Output: loss, Data: InMemory(data)}.Hessian(Settings{})
+}
+
+// Loss is an output of a model on a whole data set, as if that were one batch. If it has an element
+// for each row, it stands for their mean. Its operators cover the trainable parameters, whose present values
+// they copy, and run on the model's back end unless their settings name another.
+//
+// The data goes through in batches all the same. So unless it makes only one, the rows must not see each other or
+// draw random values, and the loss must be linear in the totals over the rows that depend on the parameters.
+// A mean, a sum, a mean over some of the labels, and any of them plus a regulariser all are.
+type Loss struct {
+	// Model is in evaluation mode, unless it is a [engine.Model.Training] view.
+	Model  *engine.Model
+	Output string
+	Data   Batches
+}
+
+// Hessian returns the Hessian of the loss.
+func (l Loss) Hessian(s Settings) (*Operator, error) {
+	return l.open(s, nil, meanLoss, func(t *term, f *ir.Func, _ int) []*ir.Node { return t.hessian(f) })
+}
+
+// GaussNewton returns J'HJ, where J is the Jacobian of another output, such as the logits, in the parameters,
+// and H is the Hessian of the loss in that output. What the loss does not take from that output, such as a
+// regulariser, is no part of it.
+func (l Loss) GaussNewton(output string, s Settings) (*Operator, error) {
+	prepare := func(b *ir.Builder, out []*ir.Node) []*ir.Node {
+		inner := out[1]
+		for inner.Op == ir.Reshape || inner.Op == ir.Transpose { // the loss may read what these rearrange
+			inner = inner.In[0]
+		}
+		return append(meanLoss(b, out), inner)
+	}
+	return l.open(s, []string{output}, prepare, func(t *term, f *ir.Func, rows int) []*ir.Node {
+		if rows > 1 && !hasRows(f.Outputs()[1]) {
+			return []*ir.Node{t.Fail(fmt.Errorf("the output %s has no rows", output))}
+		}
+		out := t.Call(f, t.inputs...)
+		head, captured := t.Extract(out[1:], out[:1], func(*ir.Node) bool { return false })
+		if head == nil {
+			return nil
+		}
+		args := append(out[1:], captured...)
+		isOutput := ir.Marks(len(args), 0)
+		if !head.Reaches(isOutput)[0] {
+			t.Fail(fmt.Errorf("%s is not computed from the output %s", l.Output, output))
+		}
+		inner := t.function(t.inputs, func(b *ir.Builder, in []*ir.Node) []*ir.Node { return b.Call(f, in...)[1:] })
+		return t.sandwich(inner, func(_, slopes []*ir.Node) []*ir.Node { return t.hvp(head, args, isOutput, ir.Spread(slopes, isOutput)) })
+	})
+}
+
+// Fisher returns the empirical Fisher matrix: the mean of gg', where g is the gradient of one row's loss.
+// So the output must have rows. A row's loss is the mean of its elements.
+func (l Loss) Fisher(s Settings) (*Operator, error) {
+	prepare := func(b *ir.Builder, out []*ir.Node) []*ir.Node {
+		axis := slices.Index(out[0].Shape, ir.Rows)
+		if axis < 0 {
+			return []*ir.Node{b.Fail(fmt.Errorf("the Fisher matrix needs a loss for each row, but %s has shape %v", l.Output, out[0].Shape))}
+		}
+		return []*ir.Node{b.MeanAxes(out[0], slices.Delete(ir.Axes(len(out[0].Shape)), axis, axis+1)...)}
+	}
+	return l.open(s, nil, prepare, func(t *term, f *ir.Func, rows int) []*ir.Node { return t.fisher(f, 1/float64(rows)) })
+}
+
+func meanLoss(b *ir.Builder, out []*ir.Node) []*ir.Node {
+	if shape := out[0].Shape; shape.Size() != 1 && !shape.Varies() {
+		return []*ir.Node{b.Fail(fmt.Errorf("the loss must have one element, or some for each row, not shape %v; take its Mean or Sum", shape))}
+	}
+	return []*ir.Node{b.Mean(out[0])}
+}
+
+// open builds an operator. prepare makes the loss and the other outputs into those of a function, whose
+// version for one batch goes to product, with the number of all the rows.
+func (l Loss) open(s Settings, others []string, prepare func(b *ir.Builder, out []*ir.Node) []*ir.Node, product func(t *term, f *ir.Func, rows int) []*ir.Node) (*Operator, error) {
+	named, err := l.Model.Function(append([]string{l.Output}, others...)...)
+	if err = cmp.Or(s.check(), err); err != nil {
+		return nil, err
+	}
+	f, params := (*ir.Func)(named), l.Model.Params()
+	isParam, fixed := make([]bool, len(f.Inputs())), make([][]byte, len(params))
+	for i, p := range params {
+		isParam[i] = p.Trainable()
+		if fixed[i], err = (*backend.Array)(p.Value).Contents(); err != nil {
+			return nil, fmt.Errorf("parameter %s: %w", p.Name, err)
+		}
+	}
+	if !slices.Contains(isParam, true) {
+		return nil, errors.New("the model has no trainable parameter")
+	}
+	c, err := newCutter(l.Data, dataset.NewReader(f, len(params), l.Model), f.DType())
+	if err != nil {
+		return nil, err
+	}
+	b := ir.NewBuilder(f.DType())
+	inputs := b.InputsLike(f.Inputs(), "")
+	if f, err = b.Func(inputs, prepare(b, b.Call(f, inputs...))); err == nil {
+		f, err = f.Resize(c.common(), f.DType())
+	}
+	if s.Backend = cmp.Or(s.Backend, l.Model.Backend()); err == nil {
+		f, err = divide(f, isParam, fixed, c, s)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b = ir.NewBuilder(f.DType())
+	t := newTerm(b, b.InputsLike(f.Inputs(), ""), append(isParam, false)[:len(f.Inputs())])
+	return t.open(product(t, f, c.rows), linear.Sum{Fixed: fixed, Batches: c.count(), Lengths: c.lengths, Read: c.read}, s)
+}
+
+// divide cuts the data into batches, and returns f for one of them.
+func divide(f *ir.Func, isParam []bool, fixed [][]byte, c *cutter, s Settings) (*ir.Func, error) {
+	if c.cut(cmp.Or(s.Batch, affordable(f, c.parts))); c.count() == 1 {
+		return f, nil
+	}
+	err := c.reader.Cuttable()
+	switch {
+	case err != nil:
+	case f.Draws():
+		err = errors.New("it draws random values, which would change with the batch")
+	case !slices.ContainsFunc(f.Inputs(), hasRows):
+		err = errors.New("its inputs have no axis of rows")
+	default:
+		shared, failure := shares(f, isParam, func(f *ir.Func, op ir.Op) ([]float64, error) { return c.total(f, op, fixed, s.Backend) })
+		if _, refused := errors.AsType[joined](failure); !refused {
+			return shared, failure
+		}
+		err = failure
+	}
+	if c.cut(cmp.Or(s.Batch, defaultBatch)); c.count() == 1 {
+		return f, nil
+	}
+	return nil, fmt.Errorf("the loss is no sum over batches: %w; give all the data as one batch, with a Settings.Batch of %d", err, c.rows)
+}
+
+// affordable returns the default rows of a batch.
+func affordable(f *ir.Func, parts []ir.Lengths) int {
+	const budget = 256 << 20
+	longest := ir.Lengths{}
+	for _, part := range parts {
+		for axis, length := range part {
+			longest[axis] = max(longest[axis], length)
+		}
+	}
+	longest[ir.RowsName] = 1
+	// A product holds a few values for each result that is not fused away: itself, its tangent and their cotangents.
+	const copies = 6
+	row := 1
+	for _, n := range f.Nodes() {
+		if hasRows(n) && slices.Contains([]ir.Op{ir.MatMul, ir.Conv, ir.ConvImage, ir.Gather, ir.Result}, n.Op) {
+			row += int(longest.Of(n.Shape.Size())) * f.DType().Size() * copies
+		}
+	}
+	return min(max(budget/row, 1), defaultBatch)
+}
