@@ -135,6 +135,10 @@ func (a *Array) Read() (*tensor.Dense, error) {
 // Values returns a copy of the elements in row-major order.
 func (a *Array) Values() ([]float64, error) { return a.inner().Values() }
 
+// Bytes returns the elements' little-endian bytes, for reading only. On the CPU they are the
+// array's own memory, and so change when it does.
+func (a *Array) Bytes() ([]byte, error) { return a.inner().Contents() }
+
 // WriteAt implements [io.WriterAt] on the elements' little-endian bytes.
 func (a *Array) WriteAt(data []byte, offset int64) (int, error) {
 	if err := a.inner().WriteBytes(int(offset), data); err != nil {

@@ -12,10 +12,10 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/curvature"
-	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/file/chart"
 	"github.com/violin/violin/internal/file/npz"
 	"github.com/violin/violin/internal/sys/raw"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 const (
@@ -146,7 +146,7 @@ func (s *spectrumStudy) saveArrays() error {
 	arrays, dim := map[string]npz.Array{}, s.report.Parameters
 	var failure error
 	stack := func(name string, shape []int, vectors ...*engine.Array) {
-		dtype := (*backend.Array)(vectors[0]).DType()
+		dtype, _ := tensors.DTypeOf(vectors[0].Dtype()) // an array holds floats
 		size := dim * dtype.Size()
 		array := npz.Array{DType: dtype, Shape: shape, Data: raw.NewBytes(len(vectors) * size)}
 		for i, v := range vectors {

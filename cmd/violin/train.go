@@ -17,7 +17,7 @@ import (
 
 	"github.com/violin/violin/internal/file/chart"
 	"github.com/violin/violin/internal/file/table"
-	"github.com/violin/violin/internal/frontend/gorgon"
+	"github.com/violin/violin/internal/sys/tensors"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/nets/train"
 )
@@ -273,7 +273,7 @@ func wholeValues(data *train.Data) int {
 	if data.Value == nil || data.Classes != nil || data.Value.Size() != data.Inputs.Shape()[0] {
 		return 0
 	}
-	values, _ := gorgon.FloatsOf(data.Value) // fails only for a type that Fit has refused
+	values, _ := tensors.Values(data.Value) // fails only for a type that Fit has refused
 	seen := map[float64]bool{}
 	for _, x := range values {
 		if !math.IsNaN(x) {

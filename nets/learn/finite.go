@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/backend/cpu"
-	"github.com/violin/violin/internal/compiler/ir"
+	"gorgonia.org/tensor"
+
+	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/numeric/hedge"
+	"github.com/violin/violin/internal/sys/raw"
 	"github.com/violin/violin/nets"
 )
 
@@ -18,10 +19,12 @@ type Finite struct {
 	class    *nets.Class
 	families []family
 	stacked  [][][]float64 // each family's parameters
-	encoded  [][][]byte
-	losses   []*backend.Session // each gives the loss of every member on one sample
+	losses   []memberLosses
 	weights  *hedge.Hedge
 }
+
+// memberLosses gives the loss of every member of a family on the fields of one sample.
+type memberLosses func(fields [][]float64) ([]float64, error)
 
 // NewFinite returns a learner over models with scalar outputs, of any classes. A
 // zero loss means the default of Settings.
@@ -32,57 +35,66 @@ func NewFinite(models []nets.Model, loss Loss) (*Finite, error) {
 	}
 	f := &Finite{families: families, weights: hedge.New(len(models))}
 	for _, family := range families {
-		session, err := family.lossSession(cmp.Or(loss, unclipped))
+		program, err := family.lossProgram(cmp.Or(loss, unclipped))
 		if err != nil {
 			return nil, err
 		}
-		stacked := family.stack(models)
-		var encoded [][]byte
-		for _, values := range stacked {
-			encoded = append(encoded, backend.Encode((*ir.Func)(family.class.Function()).DType(), values))
+		stacked, bind := family.stack(models), lossesOf[float64]
+		if family.class.Function().Dtype() == tensor.Float32 {
+			bind = lossesOf[float32]
 		}
-		f.losses, f.stacked, f.encoded = append(f.losses, session), append(f.stacked, stacked), append(f.encoded, encoded)
+		f.losses, f.stacked = append(f.losses, bind(program, stacked)), append(f.stacked, stacked)
 	}
 	f.class, err = mixture(families)
 	return f, err
 }
 
-func (f family) lossSession(loss Loss) (*backend.Session, error) {
-	batched, err := loss.Function(f.class)
+func (f family) lossProgram(loss Loss) (*engine.Program, error) {
+	function, err := loss.Function(f.class)
+	if err == nil {
+		function, err = function.Fix(1)
+	}
+	if err == nil {
+		function, err = f.over(function, 0)
+	}
 	if err != nil {
 		return nil, err
 	}
-	one, err := (*ir.Func)(batched).Specialize(1, (*ir.Func)(batched).DType())
-	if err != nil {
-		return nil, err
+	return engine.Compile(function, nil)
+}
+
+// lossesOf converts the parameters to the program's type T once.
+func lossesOf[T raw.Float](program *engine.Program, stacked [][]float64) memberLosses {
+	args := make([][]T, len(stacked)+vectorCount+labelCount)
+	for i, values := range stacked {
+		args[i] = raw.Convert[T](values)
 	}
-	b := ir.NewBuilder(one.DType())
-	sample := b.InputsLike(one.Inputs()[len(f.class.Params()):], "")
-	stacked, losses := f.over(b, one, 0, sample)
-	all, err := b.Func(slices.Concat(stacked, sample), losses)
-	if err != nil {
-		return nil, err
+	return func(fields [][]float64) ([]float64, error) {
+		for i, values := range fields {
+			args[len(stacked)+i] = raw.Convert[T](values)
+		}
+		program.Seed(0) // so that the weights are all the state that there is
+		out, err := engine.RunSlices(program, args...)
+		if err != nil {
+			return nil, err
+		}
+		return raw.Convert[float64](out[0]), nil
 	}
-	return backend.Open(cpu.OrDefault(nil), all)
 }
 
 // Observe implements Learner.
 func (f *Finite) Observe(s Sample) error {
-	dim, dtype := f.class.Dim(), (*ir.Func)(f.class.Function()).DType()
+	dim := f.class.Dim()
 	if err := s.check(dim); err != nil {
 		return err
 	}
-	var sample [][]byte
-	for _, values := range s.fields(dim) {
-		sample = append(sample, backend.Encode(dtype, values))
-	}
-	losses := make([]float64, f.weights.Len())
+	fields, losses := s.fields(dim), make([]float64, f.weights.Len())
 	for i, family := range f.families {
-		out, err := f.losses[i].Run(1, slices.Concat(f.encoded[i], sample))
+		own, err := f.losses[i](fields)
 		if err != nil {
 			return err
 		}
-		for j, loss := range backend.Decode(dtype, out[0]) {
+		for j, loss := range own {
 			losses[family.members[j]] = loss
 		}
 	}

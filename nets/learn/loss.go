@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/nets"
 )
 
@@ -86,30 +86,26 @@ func (l Loss) Function(class *nets.Class) (*engine.Function, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := (*ir.Func)(predict)
-	b := ir.NewBuilder(f.DType())
-	inputs := b.InputsLike(f.Inputs(), "")
-	total := b.Scalar(0)
-	for i, prediction := range b.Call(f, inputs...) {
-		label := b.Input(labelNames[i], prediction.Shape)
+	g := expr.New(predict.Dtype())
+	inputs, total, rows := g.Arguments(predict), g.Zeros(), g.Axis("rows")
+	for i, prediction := range g.Call(predict, inputs...) {
+		label := g.Input(labelNames[i], rows)
 		if inputs = append(inputs, label); weights[i] > 0 {
-			total = b.Add(total, b.Scale(weights[i], squaredError(b, prediction, label, clips[i])))
+			total = total.Add(squaredError(prediction, label, clips[i]).Mul(weights[i]))
 		}
 	}
-	loss, err := b.Func(inputs, []*ir.Node{b.Div(b.Total(total), b.Count(ir.Rows))})
-	return (*engine.Function)(loss), err
+	return g.Function(inputs, total.Sum().Div(rows))
 }
 
 var labelNames = [labelCount]string{"reward", "base reward", "slope u", "slope v", "curvature"}
 
 // squaredError is 0 where the label is absent.
-func squaredError(b *ir.Builder, prediction, label *ir.Node, clip float64) *ir.Node {
-	square := b.Square(b.Apply(ir.Select, b.Apply(ir.Equal, label, label), b.Sub(prediction, label), b.Scalar(0)))
+func squaredError(prediction, label expr.Value, clip float64) expr.Value {
+	square := expr.Select(label.Equal(label), prediction.Sub(label), 0).Square()
 	if clip == 0 {
 		return square
 	}
-	limit := b.Scalar(clip * clip)
-	return b.Apply(ir.Select, b.Apply(ir.Less, limit, square), limit, square)
+	return expr.Select(square.Greater(clip*clip), clip*clip, square)
 }
 
 // Predictions returns the function that gives a model's five labels, from the
@@ -129,21 +125,27 @@ func Predictions(class *nets.Class) (*engine.Function, error) {
 	if err != nil {
 		return nil, err
 	}
-	model := (*ir.Func)(scalar)
-	b := ir.NewBuilder(model.DType())
-	params := b.InputsLike(model.Inputs()[1:], "")
-	var vectors []*ir.Node
-	for _, name := range [vectorCount]string{"action", "base", "u", "v"} {
-		vectors = append(vectors, b.Input(name, model.Inputs()[0].Shape))
-	}
-	at := func(point *ir.Node) []*ir.Node { return append([]*ir.Node{point}, params...) }
-	tangents := make([]*ir.Node, len(params)+2)
-	tangents[0] = vectors[3]
-	values, alongV := b.JVP((*ir.Func)(alongU), append(at(vectors[1]), vectors[2]), tangents)
-	labels := slices.Concat(b.Call(model, at(vectors[0])...), values, b.Materialize(alongV, values))
-	one, err := b.Func(slices.Concat(params, vectors), labels)
+	alongBoth, err := alongU.JVP(0)
 	if err != nil {
 		return nil, err
 	}
-	return (*engine.Function)(one).Batch(ir.Axes(len(params) + vectorCount)[len(params):]...)
+	g := expr.New(scalar.Dtype())
+	params, dim := g.Arguments(scalar)[1:], class.Dim()
+	action, base, u, v := g.Input("action", dim), g.Input("base", dim), g.Input("u", dim), g.Input("v", dim)
+	atBase := g.Call(alongBoth, slices.Concat([]expr.Value{base}, params, []expr.Value{u, v})...)
+	reward := g.Call(scalar, slices.Concat([]expr.Value{action}, params)...)
+	one, err := g.Function(append(params, action, base, u, v), append(reward, atBase...)...)
+	if err != nil {
+		return nil, err
+	}
+	return one.Batch(span(len(params), vectorCount)...)
+}
+
+// span returns so many positions, from the first on.
+func span(first, count int) []int {
+	positions := make([]int, count)
+	for i := range positions {
+		positions[i] = first + i
+	}
+	return positions
 }

@@ -8,8 +8,8 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/engine/ops"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/nets"
 )
 
@@ -52,36 +52,38 @@ func (f family) stack(models []nets.Model) [][]float64 {
 	return stacked
 }
 
-// over applies g for every member. The inputs of g from first on begin with the
-// parameters, for which it adds stacked inputs; shared holds its other arguments.
-func (f family) over(b *ir.Builder, g *ir.Func, first int, shared []*ir.Node) (stacked, results []*ir.Node) {
-	count, params := ir.Dim(len(f.members)), len(f.class.Params())
-	for _, in := range g.Inputs()[first:][:params] {
-		stacked = append(stacked, b.Input(in.Label, in.Shape.Prepend(count)))
+// over applies a function for every member. Its inputs from first on begin with the
+// parameters, which the result takes stacked.
+func (f family) over(one *engine.Function, first int) (*engine.Function, error) {
+	all, err := one.Batch(span(first, len(f.class.Params()))...)
+	if err != nil {
+		return nil, err
 	}
-	mapped := ir.Marks(len(g.Inputs()), ir.Axes(first + params)[first:]...)
-	return stacked, b.Map(g, slices.Concat(shared[:first], stacked, shared[first:]), mapped, count)
+	return all.Fix(len(f.members))
 }
 
 // mixture returns the class of weighted sums of the members. Its parameters are
 // each family's stacked parameters and then its weights.
 func mixture(families []family) (*nets.Class, error) {
-	first := (*ir.Func)(families[0].class.Function())
-	b := ir.NewBuilder(first.DType())
-	inputs, total := b.InputsLike(first.Inputs()[:1], ""), b.Scalar(0)
-	for _, f := range families {
-		stacked, results := f.over(b, (*ir.Func)(f.class.Function()), 1, inputs[:1])
-		weights := b.Input("weights", ir.ShapeOf(len(f.members)))
-		inputs, total = append(slices.Concat(inputs, stacked), weights), b.Add(total, b.Total(b.Mul(weights, b.Reshape(results[0], weights.Shape))))
+	g := expr.New(families[0].class.Function().Dtype())
+	inputs, total := g.Arguments(families[0].class.Function())[:1], g.Zeros()
+	for i, f := range families {
+		all, err := f.over(f.class.Function(), 1)
+		if err != nil {
+			return nil, err
+		}
+		stacked, weights := g.Arguments(all)[1:], g.Input(fmt.Sprint("weights ", i), len(f.members))
+		results := g.Call(all, slices.Concat(inputs[:1], stacked)...)[0]
+		inputs, total = append(slices.Concat(inputs, stacked), weights), total.Add(weights.Mul(results.Reshape(len(f.members))).Sum())
 	}
-	sum, err := b.Func(inputs, []*ir.Node{total})
+	f, err := g.Function(inputs, total)
 	if err != nil {
 		return nil, err
 	}
-	f, graph := (*engine.Function)(sum), gorgonia.NewGraph()
+	graph, names := gorgonia.NewGraph(), f.InputNames()
 	nodes, params := make(gorgonia.Nodes, len(inputs)), make([]nets.Param, len(inputs))
-	for i, in := range inputs {
-		if nodes[i], err = ops.Input(graph, f.Dtype(), fmt.Sprint(i, ":", in.Label), in.Shape.At(1)...); err != nil {
+	for i, shape := range f.Inputs() {
+		if nodes[i], err = ops.Input(graph, f.Dtype(), fmt.Sprint(i, ":", names[i]), shape...); err != nil {
 			return nil, err
 		}
 		params[i].Node = nodes[i]

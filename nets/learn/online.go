@@ -9,10 +9,8 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/trainer"
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/compiler/ir"
-	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/numeric/finite"
+	"github.com/violin/violin/internal/sys/tensors"
 	"github.com/violin/violin/nets"
 )
 
@@ -55,7 +53,8 @@ type Settings struct {
 	Steps int
 	// Window is the number of latest samples that are replayed; 0 means 256.
 	Window int
-	// Start, if set, holds the first parameters. Otherwise Seed draws them.
+	// Start, if set, holds the first parameters. Otherwise they start as the class says,
+	// and Seed draws those that are random.
 	Start   [][]float64
 	Seed    uint64
 	Backend *engine.Backend
@@ -97,7 +96,7 @@ func NewOnline(class *nets.Class, s Settings) (*Online, error) {
 		return nil, err
 	}
 	o := &Online{class: class, steps: cmp.Or(s.Steps, 30), window: cmp.Or(s.Window, 256)}
-	params, err := o.params(s, (*ir.Func)(loss))
+	params, err := o.params(s)
 	if err != nil {
 		return nil, err
 	}
@@ -120,27 +119,27 @@ func NewOnline(class *nets.Class, s Settings) (*Online, error) {
 	return o, nil
 }
 
-func (o *Online) params(s Settings, loss *ir.Func) (params []trainer.Param, err error) {
-	all := o.class.Params()
+func (o *Online) params(s Settings) (params []trainer.Param, err error) {
+	all, shapes, dim := o.class.Params(), o.class.Function().Inputs()[1:], o.class.Dim()
 	if s.Start != nil && len(s.Start) != len(all) {
 		return nil, fmt.Errorf("the model has %d parameters, not %d", len(all), len(s.Start))
 	}
 	for i, p := range all {
-		in, dim := loss.Inputs()[i], ir.Dim(o.class.Dim())
+		shape, size := shapes[i], max(shapes[i].TotalSize(), 1)
 		param := trainer.Param{Spread: p.Spread, Radius: p.Radius, NonPositive: p.NonPositive, RateScale: cmp.Or(s.Rate, 0.02)}
-		onInput := len(in.Shape) > 0 && in.Shape[len(in.Shape)-1] == dim && (len(in.Shape) > 1 || i == 0)
+		onInput := len(shape) > 0 && shape[len(shape)-1] == dim && (len(shape) > 1 || i == 0)
 		if s.Rule != Adam && p.Radius > 0 && !p.NonPositive && onInput {
 			rule := trainer.ExponentiatedGradient{Momentum: logitMomentum, Normalize: true, Decay: logitDecay, Noise: logitNoise, Cycle: o.steps}
-			if in.Shape.Size() == dim { // a single row has no noise, so only decay undoes an early wrong choice
+			if size == dim { // a single row has no noise, so only decay undoes an early wrong choice
 				rule.Decay *= 2
 			}
 			param.Rule, param.RateScale = rule, logitRate*max(1, math.Log(float64(dim))/math.Log(logitRateLength))
 		}
 		if s.Start != nil {
-			if len(s.Start[i]) != int(in.Shape.Size()) {
-				return nil, fmt.Errorf("parameter %s has shape %v, but was given %d values", in.Label, in.Shape, len(s.Start[i]))
+			if len(s.Start[i]) != size {
+				return nil, fmt.Errorf("parameter %s has shape %v, but was given %d values", p.Node.Name(), shape, len(s.Start[i]))
 			}
-			param.Start = gorgon.NewTensor(loss.DType(), in.Shape.At(1), backend.Encode(loss.DType(), s.Start[i]))
+			param.Start = tensors.FromValues(o.class.Function().Dtype(), shape, s.Start[i])
 		}
 		params = append(params, param)
 	}

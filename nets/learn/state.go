@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/numeric/hedge"
 	"github.com/violin/violin/internal/sys/hostmem"
 )
@@ -38,19 +37,21 @@ func decode[T state | hedge.Hedge](data []byte) (value T, err error) {
 
 func (o *Online) arrays() []*engine.Array { return slices.Concat(o.trainer.State(), o.filled) }
 
+func bytesOf(a *engine.Array) int { return max(a.Shape().TotalSize(), 1) * int(a.Dtype().Size()) }
+
 // MarshalBinary returns all that later updates depend on. It is a cache, which only the
 // same release is sure to read; [nets.Fitted] is the format for keeping a model.
 func (o *Online) MarshalBinary() ([]byte, error) {
 	var size int64
 	for _, array := range o.arrays() {
-		size += int64((*backend.Array)(array).Size())
+		size += int64(bytesOf(array))
 	}
 	if err := hostmem.Reserve(stateCopies * size); err != nil {
 		return nil, err
 	}
 	s := state{Count: o.count}
 	for _, array := range o.arrays() {
-		contents, err := (*backend.Array)(array).Contents()
+		contents, err := array.Bytes()
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +72,7 @@ func (o *Online) UnmarshalBinary(data []byte) error {
 		}
 	}
 	arrays := o.arrays()
-	if !slices.EqualFunc(arrays, s.Parts, func(a *engine.Array, part []byte) bool { return (*backend.Array)(a).Size() == len(part) }) {
+	if !slices.EqualFunc(arrays, s.Parts, func(a *engine.Array, part []byte) bool { return bytesOf(a) == len(part) }) {
 		return errOtherLearner
 	}
 	for i, array := range arrays {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/file/npz"
 	"github.com/violin/violin/internal/sys/raw"
 )
@@ -103,7 +102,7 @@ func (a *archive) describe() (*dataset, error) {
 		for _, name := range names {
 			shape := append([]int{}, described[0].Shape...)
 			if described = described[1:]; len(names) > 1 {
-				if len(shape) == 0 || ir.ShapeOf(shape[1:]...).Size() != 1 || s.has(value) && shape[0] != s.arrays[value].Shape[0] {
+				if len(shape) == 0 || elements(shape[1:]) != 1 || s.has(value) && shape[0] != s.arrays[value].Shape[0] {
 					return nil, fmt.Errorf("%s has shape %v, but each of several target arrays needs one number for each row", name, shape)
 				}
 				shape = []int{shape[0], len(names)}
@@ -147,7 +146,7 @@ func (a *archive) read(s *dataset) (d *Data, err error) {
 
 // stack makes the values of arrays that are one column each.
 func (a *archive) stack(s *dataset, names []string) error {
-	if err := s.allocate(value, ir.Float64); err != nil {
+	if err := s.allocate(value, raw.Float64); err != nil {
 		return err
 	}
 	values, column := raw.Floats[float64](s.arrays[value].Data), new(dataset)
@@ -179,7 +178,7 @@ func (a *archive) labels(name string) (labels []string, err error) {
 		return nil, err
 	}
 	names := map[float64]string{} // so that the rows of a class share its name's memory
-	for i := range int(ir.ShapeOf(column.arrays[value].Shape...).Size()) {
+	for i := range elements(column.arrays[value].Shape) {
 		x := column.valueAt(i)
 		if err := checkElement(x, false); err != nil {
 			return nil, fmt.Errorf("%s, row %d (counting from 0): %w", name, i, err)

@@ -12,8 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/file/safetensors"
 	"github.com/violin/violin/internal/sys/lockfile"
 	"github.com/violin/violin/internal/sys/raw"
@@ -61,6 +59,9 @@ func (t *task) identity() map[string]string {
 		"bias": fmt.Sprint(n.Bias), "radii": fmt.Sprint(n.Radius, n.OutputRadius), "concave": fmt.Sprint(n.Concave), "precision": t.dtype.String(),
 		"batch": fmt.Sprint(t.Batch), rateKey: fmt.Sprint(t.Rate), "decay": decay, "patience": fmt.Sprint(*t.Patience),
 		"validation rows": fmt.Sprint(len(t.validation)), "seed": fmt.Sprint(t.Seed),
+	}
+	if t.start != nil {
+		identity["model class"] = t.classChecksum()
 	}
 	if t.set.classes != nil {
 		identity["labels"] = "classes"
@@ -113,7 +114,7 @@ func (c *checkpoint) resume(file *safetensors.Reader) error {
 			return nil
 		}
 	}
-	losses := make([]float64, file.Bytes("losses").Size()/int64(ir.Float64.Size()))
+	losses := make([]float64, file.Bytes("losses").Size()/int64(raw.Float64.Size()))
 	if err := restore(file, "losses", safetensors.F64, raw.Bytes(losses)); err != nil {
 		return err
 	}
@@ -161,7 +162,7 @@ func restore(file *safetensors.Reader, name string, stored safetensors.Type, dat
 }
 
 func (c *checkpoint) storedType() safetensors.Type {
-	if c.dtype == ir.Float64 {
+	if c.dtype == raw.Float64 {
 		return safetensors.F64
 	}
 	return safetensors.F32
@@ -191,7 +192,7 @@ func (c *checkpoint) write(stopped Status) error {
 	}
 	file := safetensors.File{Metadata: map[string]string{checkpointKey: string(header)}, Tensors: map[string]safetensors.Tensor{"losses": losses}}
 	for i, array := range c.trainer.State() {
-		stored := safetensors.Tensor{Type: c.storedType(), Shape: []int{c.bytesOf(array) / c.dtype.Size()}, Stored: (*backend.Array)(array).Contents}
+		stored := safetensors.Tensor{Type: c.storedType(), Shape: []int{c.bytesOf(array) / c.dtype.Size()}, Stored: array.Bytes}
 		if file.Tensors[fmt.Sprint("state.", i)] = stored; i < len(c.best) {
 			stored.Stored = func() ([]byte, error) { return c.best[i], nil }
 			file.Tensors[fmt.Sprint("best.", i)] = stored

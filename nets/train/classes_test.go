@@ -71,7 +71,7 @@ func TestEveryClassIsTrainedOn(t *testing.T) {
 	d.SetClasses(labels)
 	for share, want := range map[float64][]float64{0.24: {0, 0, 0, 20, 5}, 0.99: {0, 0, 0, 79, 19}} {
 		for seed := range uint64(5) {
-			job, err := newTask(netOf(2), d, Settings{Validation: &share, Seed: seed})
+			job, err := newTask(netOf(2), nil, d, Settings{Validation: &share, Seed: seed})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -9,11 +9,10 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/file/npz"
-	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Data holds n points and what is known there about k targets, in float32 or
@@ -100,7 +99,7 @@ func (s *dataset) width(f field) int {
 func (s *dataset) row(f field, index int, buffer []float64) []float64 {
 	width, array := s.width(f), &s.arrays[f]
 	buffer = slices.Grow(buffer[:0], width)[:width]
-	if array.DType == ir.Float64 {
+	if array.DType == raw.Float64 {
 		copy(buffer, raw.Floats[float64](array.Data)[index*width:])
 		return buffer
 	}
@@ -112,7 +111,7 @@ func (s *dataset) row(f field, index int, buffer []float64) []float64 {
 
 // valueAt returns one of the value labels, counting through all the rows.
 func (s *dataset) valueAt(index int) float64 {
-	if array := &s.arrays[value]; array.DType == ir.Float32 {
+	if array := &s.arrays[value]; array.DType == raw.Float32 {
 		return float64(raw.Floats[float32](array.Data)[index])
 	}
 	return raw.Floats[float64](s.arrays[value].Data)[index]
@@ -120,15 +119,15 @@ func (s *dataset) valueAt(index int) float64 {
 
 // labelled marks the rows that have any of the labels.
 func (s *dataset) labelled(labels ...field) []bool {
-	marked := make([]bool, s.rows)
+	has := make([]bool, s.rows)
 	var row []float64
 	for _, f := range labels {
 		for i := 0; i < s.rows && s.has(f); i++ {
 			row = s.row(f, i, row)
-			marked[i] = marked[i] || slices.ContainsFunc(row, known)
+			has[i] = has[i] || slices.ContainsFunc(row, known)
 		}
 	}
-	return marked
+	return has
 }
 
 func (d *Data) dataset() (*dataset, error) {
@@ -138,10 +137,10 @@ func (d *Data) dataset() (*dataset, error) {
 	s := &dataset{classes: d.Classes}
 	for f, place := range d.tensors() {
 		if t := *place; t != nil {
-			dtype, err := gorgon.DTypeOf(t.Dtype())
+			dtype, err := tensors.DTypeOf(t.Dtype())
 			s.arrays[f] = npz.Array{DType: dtype, Shape: append([]int{}, t.Shape()...)}
 			if err == nil && t.Size() > 0 {
-				s.arrays[f].Data, err = gorgon.BytesOf(t)
+				s.arrays[f].Data, err = tensors.BytesOf(t)
 			}
 			if err != nil {
 				return nil, fmt.Errorf("%v: %w", field(f), err)
@@ -173,11 +172,11 @@ func (s *dataset) tensor(f field) *tensor.Dense {
 	if !s.has(f) {
 		return nil
 	}
-	return gorgon.NewTensor(s.arrays[f].DType, s.arrays[f].Shape, s.arrays[f].Data)
+	return tensors.New(s.arrays[f].DType, s.arrays[f].Shape, s.arrays[f].Data)
 }
 
 // allocate gives a field memory, in its usual shape.
-func (s *dataset) allocate(f field, dtype ir.DType) error {
+func (s *dataset) allocate(f field, dtype raw.DType) error {
 	size := hostmem.Bytes(float64(s.rows) * float64(s.width(f)*dtype.Size()))
 	if err := hostmem.Reserve(size); err != nil {
 		return err
@@ -206,7 +205,7 @@ func (s *dataset) measure() error {
 	case len(shape) == 0 || len(shape) > 2 || slices.Contains(shape, 0):
 		return fmt.Errorf("a has shape %v; it needs a row for each point, and a column for each input", shape)
 	}
-	s.rows, s.dim = shape[0], int(ir.ShapeOf(shape[1:]...).Size())
+	s.rows, s.dim = shape[0], elements(shape[1:])
 	squeezed := func(shape []int) []int {
 		return slices.DeleteFunc(slices.Clone(shape[1:]), func(length int) bool { return length == 1 })
 	}

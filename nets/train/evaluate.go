@@ -10,7 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/nets"
 )
 
@@ -54,11 +54,11 @@ func EvaluateTerms(ctx context.Context, model nets.Fitted, data *Data, on *engin
 	}
 	out := &dataset{rows: s.rows, dim: s.dim, targets: max(model.Net.Outputs, len(model.Classes), 1)}
 	for _, f := range fields {
-		if err := out.allocate(f, (*ir.Func)(class.Function()).DType()); err != nil {
+		if err := out.allocate(f, dtypeOf(class.Function())); err != nil {
 			return nil, err
 		}
 	}
-	p, err := evaluate(ctx, on, model, s, ir.Axes(s.rows), fields, out)
+	p, err := evaluate(ctx, on, model, class, s, positions(s.rows), fields, out)
 	if err != nil {
 		return nil, err
 	}
@@ -139,15 +139,15 @@ type evaluator struct {
 }
 
 // open is followed by close, whether or not it fails.
-func (e *evaluator) open(on *engine.Backend, model nets.Fitted, s *dataset, terms []field) error {
-	f, err := termFunction(model, terms)
+func (e *evaluator) open(on *engine.Backend, model nets.Fitted, class *nets.Class, s *dataset, terms []field) error {
+	f, err := termFunction(model, class, terms)
 	if err != nil {
 		return err
 	}
 	if e.program, err = engine.Compile(f, on); err != nil {
 		return err
 	}
-	e.feed = feed{set: s, dtype: (*ir.Func)(f).DType(), fields: directionsFor(terms), batch: min(batchRows(model.Net, terms), s.rows)}
+	e.feed = feed{set: s, dtype: dtypeOf(f), fields: directionsFor(terms), batch: min(batchRows(model.Net, terms), s.rows)}
 	for i, shape := range f.Inputs()[:len(model.Values)] {
 		if err := e.params.add(on, e.feed.dtype, shape...); err != nil {
 			return err
@@ -171,10 +171,11 @@ func (e *evaluator) close() {
 }
 
 // evaluate scores the terms on some rows. Unless out is nil, it receives their values.
-func evaluate(ctx context.Context, on *engine.Backend, model nets.Fitted, s *dataset, rows []int, terms []field, out *dataset) (*Predictions, error) {
+// A nil class means that of the model's net.
+func evaluate(ctx context.Context, on *engine.Backend, model nets.Fitted, class *nets.Class, s *dataset, rows []int, terms []field, out *dataset) (*Predictions, error) {
 	var e evaluator
 	defer e.close()
-	if err := e.open(on, model, s, terms); err != nil {
+	if err := e.open(on, model, class, s, terms); err != nil {
 		return nil, err
 	}
 	errs, choices := newTally(s, terms), &classTally{dataset: s, names: model.Classes, places: matchClasses(s.classes, model.Classes)}
@@ -204,10 +205,11 @@ func evaluate(ctx context.Context, on *engine.Backend, model nets.Fitted, s *dat
 
 // termFunction takes the parameters and directionsFor(terms), and gives the terms. A
 // classifier's value is followed, at the end, by its logits.
-func termFunction(model nets.Fitted, terms []field) (*engine.Function, error) {
-	class, err := model.Net.Class()
-	if err != nil {
-		return nil, err
+func termFunction(model nets.Fitted, class *nets.Class, terms []field) (_ *engine.Function, err error) {
+	if class == nil {
+		if class, err = model.Net.Class(); err != nil {
+			return nil, err
+		}
 	}
 	net := class.Function()
 	var logits *engine.Function
@@ -220,25 +222,27 @@ func termFunction(model nets.Fitted, terms []field) (*engine.Function, error) {
 	if err != nil {
 		return nil, err
 	}
-	var outputs []*ir.Node
+	var outputs []expr.Value
 	for _, f := range terms {
 		outputs = append(outputs, g.predicted[f])
 	}
 	if model.Classes != nil && terms[0] == value {
-		outputs = append(outputs, g.mapped((*ir.Func)(logits), append([]*ir.Node{g.given[inputs]}, g.params...), 0)[0])
+		outputs = append(outputs, g.Call(logits, slices.Concat(g.given[inputs:inputs+1], g.params)...)[0])
 	}
-	return g.function(g.inputs(), outputs...)
+	return g.Function(g.inputs(), outputs...)
 }
 
+// logitsAndProbabilities returns the logits of rows of points, and the probabilities at one point.
 func logitsAndProbabilities(net *engine.Function) (logits, probabilities *engine.Function, err error) {
-	f := (*ir.Func)(net)
-	b := ir.NewBuilder(f.DType())
-	args := b.InputsLike(f.Inputs(), "")
-	z := classLogits(b, b.Call(f, args...)[0])
-	first, err := b.Func(args, []*ir.Node{z})
+	g := expr.New(net.Dtype())
+	args := g.Arguments(net)
+	z := classLogits(g.Call(net, args...)[0])
+	if logits, err = g.Function(args, z); err == nil {
+		logits, err = logits.Batch(0)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	second, err := b.Func(args, []*ir.Node{b.Softmax(z, 0)})
-	return (*engine.Function)(first), (*engine.Function)(second), err
+	probabilities, err = g.Function(args, z.Softmax(0))
+	return logits, probabilities, err
 }

@@ -8,10 +8,10 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/internal/file/npz"
-	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/sys/raw"
+	"github.com/violin/violin/internal/sys/tensors"
 	"github.com/violin/violin/nets"
 )
 
@@ -30,32 +30,30 @@ func Examples(model nets.Fitted, data *Data) (loss *engine.Function, points, lab
 	if err != nil {
 		return nil, nil, nil, &InputError{err}
 	}
-	net := (*ir.Func)(class.Function())
-	b := ir.NewBuilder(net.DType())
-	output, label := b.Input("output", net.Outputs()[0].Shape), b.Input("label", ir.ShapeOf(s.targets))
-	flat := b.Reshape(output, ir.Shape{output.Shape.Size()})
-	var total *ir.Node
+	g := expr.New(class.Function().Dtype())
+	output, label := g.Input("output", class.Function().Outputs()[0]...), g.Input("label", s.targets)
+	var total expr.Value
 	if model.Classes != nil {
-		total = crossEntropy(b, flat, label)
+		total = crossEntropy(output.Reshape(-1), label)
 	} else {
 		count := 0.0
-		for _, column := range s.moments(value, ir.Axes(s.rows)) {
+		for _, column := range s.moments(value, positions(s.rows)) {
 			count += column.Count()
 		}
-		total = b.Scale(float64(s.rows)/count, b.Total(squaredErrors(b, flat, label)))
+		total = squaredErrors(output.Reshape(-1), label).Sum().Mul(float64(s.rows) / count)
 	}
-	f, err := b.Func([]*ir.Node{output, label}, []*ir.Node{total})
-	return (*engine.Function)(f), s.matrix(inputs), s.matrix(value), err
+	loss, err = g.Function([]expr.Value{output, label}, total)
+	return loss, s.matrix(inputs), s.matrix(value), err
 }
 
 func (s *dataset) matrix(f field) *tensor.Dense {
-	return gorgon.NewTensor(s.arrays[f].DType, []int{s.rows, s.width(f)}, s.arrays[f].Data)
+	return tensors.New(s.arrays[f].DType, []int{s.rows, s.width(f)}, s.arrays[f].Data)
 }
 
 // withValues returns the inputs and the values of the rows that have any. Classes are
 // numbered anew, as the listed ones.
 func (s *dataset) withValues(classes []string) (*dataset, error) {
-	rows := ir.Pick(ir.Axes(s.rows), s.labelled(value))
+	rows := marked(s.labelled(value))
 	if len(rows) == 0 {
 		return nil, errors.New("the data has no values or classes to measure a loss by; name its target")
 	}
@@ -82,6 +80,6 @@ func (s *dataset) withValues(classes []string) (*dataset, error) {
 	for i := range labels {
 		labels[i] = float64(places[int(kept.valueAt(i))])
 	}
-	kept.arrays[value] = npz.Array{DType: ir.Float64, Shape: kept.shape(value), Data: raw.Bytes(labels)}
+	kept.arrays[value] = npz.Array{DType: raw.Float64, Shape: kept.shape(value), Data: raw.Bytes(labels)}
 	return kept, nil
 }

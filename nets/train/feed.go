@@ -4,10 +4,9 @@ import (
 	"slices"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/compiler/ir"
-	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // blockBytes is about how much data goes to the back end at once: enough to hide the
@@ -19,7 +18,7 @@ const blockBytes = 1 << 20
 type feed struct {
 	set     *dataset
 	units   *units // nil keeps the data as it is
-	dtype   ir.DType
+	dtype   raw.DType
 	fields  []field
 	batch   int
 	blocks  arrays            // one for each field
@@ -28,11 +27,16 @@ type feed struct {
 	staging []byte
 }
 
+func dtypeOf(f *engine.Function) raw.DType {
+	dtype, _ := tensors.DTypeOf(f.Dtype()) // a function computes in floats
+	return dtype
+}
+
 // arrays go to a program together.
 type arrays []*engine.Array
 
-func (a *arrays) add(on *engine.Backend, dtype ir.DType, shape ...int) error {
-	array, err := engine.NewArray(on, gorgon.Dtype(dtype), shape...)
+func (a *arrays) add(on *engine.Backend, dtype raw.DType, shape ...int) error {
+	array, err := engine.NewArray(on, tensors.Dtype(dtype), shape...)
 	if err == nil {
 		*a = append(*a, array)
 	}
@@ -81,7 +85,7 @@ func (f *feed) each(rows []int, use func(rows []int, batch arrays) error) error 
 	for block := range slices.Chunk(rows, f.block) {
 		for i, field := range f.fields {
 			staged := f.staging[:len(block)*f.set.width(field)*f.dtype.Size()]
-			if f.dtype == ir.Float32 {
+			if f.dtype == raw.Float32 {
 				gather(f, field, block, raw.Floats[float32](staged))
 			} else {
 				gather(f, field, block, raw.Floats[float64](staged))
@@ -115,7 +119,7 @@ func (f *feed) view(from, to int) (views arrays, err error) {
 }
 
 func gather[To raw.Float](f *feed, field field, rows []int, target []To) {
-	if array := &f.set.arrays[field]; array.DType == ir.Float32 {
+	if array := &f.set.arrays[field]; array.DType == raw.Float32 {
 		convert(f, field, rows, raw.Floats[float32](array.Data), target)
 	} else {
 		convert(f, field, rows, raw.Floats[float64](array.Data), target)

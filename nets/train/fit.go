@@ -23,10 +23,14 @@ import (
 // If the context ends or the loss diverges, Fit returns an error together with the
 // best model so far. Otherwise a result that comes with an error has no Stopped.
 func Fit(ctx context.Context, net nets.Net, data *Data, settings Settings) (Result, error) {
-	t, err := newTask(net, data, settings)
+	t, err := newTask(net, nil, data, settings)
 	if err != nil {
 		return Result{}, &InputError{err}
 	}
+	return t.fit(ctx, data)
+}
+
+func (t *task) fit(ctx context.Context, data *Data) (Result, error) {
 	defer t.close()
 	if err := t.open(); err != nil {
 		return Result{}, err
@@ -53,7 +57,7 @@ func Fit(ctx context.Context, net nets.Net, data *Data, settings Settings) (Resu
 	runtime.GC() // the model is built in the memory that the optimiser had
 	if r.Model, err = t.model(data); err == nil && stopped != Interrupted && len(t.validation) > 0 {
 		var held *Predictions
-		if held, err = evaluate(context.WithoutCancel(ctx), t.Backend, r.Model, t.set, t.validation, t.labels, nil); err == nil {
+		if held, err = evaluate(context.WithoutCancel(ctx), t.Backend, r.Model, t.givenClass(), t.set, t.validation, t.labels, nil); err == nil {
 			r.Scores, r.Classification = held.Scores, held.Classification
 		}
 	}
@@ -87,7 +91,7 @@ func (t *task) run(ctx context.Context, saved *checkpoint) (Status, error) {
 		case lost:
 			return Diverged, fmt.Errorf("the training diverged in epoch %d, where the loss is %.3g; the weights of epoch %d are kept, and a learning rate below %.3g may help",
 				epoch, max(last.Training, last.Validation), t.Best, t.Rate)
-		case t.stalled() && !t.deservesSecondAttempt():
+		case t.stalled() && (t.start != nil || !t.deservesSecondAttempt()):
 			return Converged, nil
 		case epoch >= t.Epochs:
 			return EpochLimit, nil

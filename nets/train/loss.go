@@ -2,7 +2,7 @@ package train
 
 import (
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/engine/expr"
 )
 
 // losses returns the total loss of some rows, and the function to descend: their mean
@@ -13,83 +13,79 @@ func (t *task) losses() (total, penalised *engine.Function, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	var sum *ir.Node
+	var sum expr.Value
 	if t.set.classes != nil {
-		g.given[value] = g.Input(className, ir.Shape{ir.Rows, 1})
-		sum = g.Scale(1/t.units.size[value][0], crossEntropy(g.Builder, g.predicted[value], g.given[value]))
+		sum = crossEntropy(g.predicted[value], g.add(value, className, 1)).Mul(1 / t.units.size[value][0])
 	} else {
 		sum = t.relativeErrors(g)
 	}
-	if total, err = g.function(g.inputs(), sum); err != nil {
+	if total, err = g.Function(g.inputs(), sum); err != nil {
 		return nil, nil, err
 	}
-	decay, mean := g.Input("decay", nil), g.Div(sum, g.Count(ir.Rows))
+	decay, mean := g.Input("decay"), sum.Div(g.rows())
 	for i, p := range t.class.Params() {
-		if isWeight(p) {
-			mean = g.Add(mean, g.Mul(decay, g.Total(g.Square(g.params[i]))))
+		if t.start == nil && isWeight(p) || t.start != nil && g.params[i].Rank() > 1 {
+			mean = mean.Add(decay.Mul(g.params[i].Square().Sum()))
 		}
 	}
-	penalised, err = g.function(append(g.inputs(), decay), mean)
+	penalised, err = g.Function(append(g.inputs(), decay), mean)
 	return total, penalised, err
 }
 
 // relativeErrors adds an input for each label, and returns the weighted sum of the squared
 // errors. The weights are shares, scaled by how many of the labels are there.
-func (t *task) relativeErrors(g *graph) *ir.Node {
+func (t *task) relativeErrors(g *graph) expr.Value {
 	present := 0.0
 	for _, f := range t.labels {
 		for _, count := range t.units.count[f] {
 			present += t.weight(f) * count / float64(t.set.perTarget(f)*len(t.training))
 		}
 	}
-	sum := g.Scalar(0)
+	sum := g.Zeros()
 	for _, f := range t.labels {
 		width, per := t.set.width(f), t.set.perTarget(f)
-		each := func(element func(j int) float64) *ir.Node {
+		each := func(element func(j int) float64) expr.Value {
 			values := make([]float64, width)
 			for j := range values {
-				values[j] = g.DType().Round(element(j))
+				values[j] = t.dtype.Round(element(j))
 			}
-			return g.Const(values, ir.ShapeOf(width))
+			return g.Vector(values...)
 		}
-		g.given[f] = g.Input(f.String(), g.predicted[f].Shape)
-		square := squaredErrors(g.Builder, g.predicted[f], g.given[f])
+		square := squaredErrors(g.predicted[f], g.add(f, f.String(), width))
 		if clip := t.Clips[Label(f.String())]; clip > 0 {
-			limit := g.Square(each(func(j int) float64 { return clip * t.units.factor[f][j] }))
-			square = g.Apply(ir.Select, g.Apply(ir.Less, limit, square), limit, square)
+			limit := each(func(j int) float64 { return clip * t.units.factor[f][j] }).Square()
+			square = expr.Select(limit.Less(square), limit, square)
 		}
 		weights := each(func(j int) float64 { return t.weight(f) / (present * float64(per) * t.units.size[f][j/per]) })
-		sum = g.Add(sum, g.Total(g.Mul(weights, square)))
+		sum = sum.Add(weights.Mul(square).Sum())
 	}
 	return sum
 }
 
 // squaredErrors gives 0 where a label is NaN.
-func squaredErrors(b *ir.Builder, predicted, labels *ir.Node) *ir.Node {
-	return b.Square(b.Apply(ir.Select, b.Apply(ir.Equal, labels, labels), b.Sub(predicted, labels), b.Scalar(0)))
+func squaredErrors(predicted, labels expr.Value) expr.Value {
+	return expr.Select(labels.Equal(labels), predicted.Sub(labels), 0).Square()
 }
 
 // classLogits gives a logit for each class along the last axis. A single output is the
 // log-odds of the second of two classes, so the first gets the logit 0.
-func classLogits(b *ir.Builder, outputs *ir.Node) *ir.Node {
-	if len(outputs.Shape) == 0 {
-		outputs = b.Reshape(outputs, ir.Shape{1})
+func classLogits(outputs expr.Value) expr.Value {
+	if outputs.Rank() == 0 {
+		outputs = outputs.Reshape(1)
 	}
-	if last := len(outputs.Shape) - 1; outputs.Shape[last] == 1 {
-		return b.Pad(outputs, last, 1, 1, 2)
+	if outputs.Len(-1) == 1 {
+		return outputs.Pad(-1, 1, 0, 0)
 	}
 	return outputs
 }
 
 // crossEntropy returns the total of minus the log-probability of each label's class. The
 // last axis of outputs is as for classLogits, and that of labels holds the place of a class.
-func crossEntropy(b *ir.Builder, outputs, labels *ir.Node) *ir.Node {
-	logits := classLogits(b, outputs)
-	last := len(logits.Shape) - 1
-	places := make([]float64, logits.Shape[last])
+func crossEntropy(outputs, labels expr.Value) expr.Value {
+	logits := classLogits(outputs)
+	places := make([]float64, logits.Len(-1))
 	for i := range places {
 		places[i] = float64(i)
 	}
-	chosen := b.Apply(ir.Equal, labels, b.Const(places, logits.Shape[last:]))
-	return b.Neg(b.Total(b.Apply(ir.Select, chosen, b.LogSoftmax(logits, last), b.Scalar(0))))
+	return expr.Select(labels.Equal(logits.Graph().Vector(places...)), logits.LogSoftmax(-1), 0).Sum().Neg()
 }

@@ -4,16 +4,16 @@ import (
 	"slices"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/engine/expr"
 )
 
 // graph is a function of a class's parameters and of rows of data, being built.
 type graph struct {
-	*ir.Builder
-	params []*ir.Node
+	*expr.Graph
+	params []expr.Value
 	// given holds an input for each field that has been asked for, a matrix of rows.
-	given     [fieldCount]*ir.Node
-	predicted [fieldCount]*ir.Node
+	given     [fieldCount]expr.Value
+	predicted [fieldCount]expr.Value
 }
 
 // directionsFor returns the fields from which the labels are predicted.
@@ -30,57 +30,49 @@ func directionsFor(labels []field) []field {
 // predict derives the labels, which are in order, from a class's function. Its
 // inputs so far are the parameters and directionsFor(labels).
 func predict(net *engine.Function, labels []field) (*graph, error) {
-	model := (*ir.Func)(net)
 	one, err := predictOne(net, labels)
 	if err != nil {
 		return nil, err
 	}
-	g := &graph{Builder: ir.NewBuilder(model.DType())}
-	g.params = g.InputsLike(model.Inputs()[1:], "")
-	for _, f := range directionsFor(labels) {
-		g.given[f] = g.Input(f.String(), model.Inputs()[0].Shape.Prepend(ir.Rows))
+	all, err := one.Batch(positions(len(one.Inputs()))[len(net.Inputs())-1:]...)
+	if err != nil {
+		return nil, err
 	}
-	args := g.inputs()
-	rows := g.mapped(one, args, ir.Axes(len(args))[len(g.params):]...)
-	for i, f := range labels {
-		g.predicted[f] = g.Reshape(rows[i], ir.Shape{ir.Rows, one.Outputs()[i].Shape.Size()})
+	g := &graph{Graph: expr.New(net.Dtype())}
+	g.params = g.Arguments(net)[1:]
+	for _, f := range directionsFor(labels) {
+		g.add(f, f.String(), net.Inputs()[0][0])
+	}
+	for i, rows := range g.Call(all, g.inputs()...) {
+		g.predicted[labels[i]] = rows.Reshape(g.rows(), -1)
 	}
 	return g, g.Err()
 }
 
-// mapped applies a function of one point to each row of the listed arguments.
-func (g *graph) mapped(f *ir.Func, args []*ir.Node, rowed ...int) []*ir.Node {
-	return g.Map(f, args, ir.Marks(len(args), rowed...), ir.Rows)
+func (g *graph) rows() int { return g.Axis("rows") }
+
+// add makes the input of a field.
+func (g *graph) add(f field, name string, width int) expr.Value {
+	g.given[f] = g.Input(name, g.rows(), width)
+	return g.given[f]
 }
 
-func (g *graph) function(inputs []*ir.Node, outputs ...*ir.Node) (*engine.Function, error) {
-	f, err := g.Func(inputs, outputs)
-	return (*engine.Function)(f), err
-}
-
-func (g *graph) inputs() []*ir.Node {
-	all := append([]*ir.Node{}, g.params...)
-	for _, n := range g.given {
-		if n != nil {
-			all = append(all, n)
-		}
-	}
-	return all
+func (g *graph) inputs() []expr.Value {
+	return slices.DeleteFunc(slices.Concat(g.params, g.given[:]), func(v expr.Value) bool { return v.Graph() == nil })
 }
 
 // predictOne gives the labels of one point. What they have in common is built only once.
-func predictOne(net *engine.Function, labels []field) (*ir.Func, error) {
-	model := (*ir.Func)(net)
-	b := ir.NewBuilder(model.DType())
-	params := b.InputsLike(model.Inputs()[1:], "")
-	var vectors, outputs []*ir.Node
+func predictOne(net *engine.Function, labels []field) (*engine.Function, error) {
+	g := expr.New(net.Dtype())
+	params := g.Arguments(net)[1:]
+	var vectors, outputs []expr.Value
 	for _, f := range directionsFor(labels) {
-		vectors = append(vectors, b.Input(f.String(), model.Inputs()[0].Shape))
+		vectors = append(vectors, g.Input(f.String(), net.Inputs()[0]...))
 	}
 	for _, f := range labels {
 		derived, directions, err := net, 0, error(nil)
 		switch {
-		case f == gradient && model.Outputs()[0].Shape.Size() == 1:
+		case f == gradient && net.Outputs()[0].TotalSize() <= 1:
 			derived, err = derived.Grad(0)
 		case f == gradient:
 			derived, err = derived.Jacobian(0)
@@ -96,8 +88,8 @@ func predictOne(net *engine.Function, labels []field) (*ir.Func, error) {
 		if err != nil {
 			return nil, err
 		}
-		results := b.Call((*ir.Func)(derived), append(append(vectors[:1:1], params...), vectors[1:1+directions]...)...)
+		results := g.Call(derived, slices.Concat(vectors[:1], params, vectors[1:1+directions])...)
 		outputs = append(outputs, results[len(results)-1])
 	}
-	return b.Func(append(params, vectors...), outputs)
+	return g.Function(slices.Concat(params, vectors), outputs...)
 }

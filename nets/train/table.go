@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/file/npz"
 	"github.com/violin/violin/internal/file/table"
 	"github.com/violin/violin/internal/sys/hostmem"
@@ -51,7 +50,7 @@ func readTable(path string, source io.Reader, capacity func(columns int) int, se
 	}
 	for f := range fieldCount {
 		if l.columns[f] != nil {
-			s.arrays[f] = npz.Array{DType: ir.Float64, Shape: s.shape(f), Data: raw.Bytes(cells[f])}
+			s.arrays[f] = npz.Array{DType: raw.Float64, Shape: s.shape(f), Data: raw.Bytes(cells[f])}
 		}
 	}
 	if err := s.measure(); err != nil {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/trainer"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/sys/hostmem"
+	"github.com/violin/violin/internal/sys/raw"
 	"github.com/violin/violin/nets"
 )
 
@@ -18,7 +18,8 @@ type task struct {
 	Settings
 	net    nets.Net
 	class  *nets.Class
-	dtype  ir.DType
+	start  *nets.Model // if the class is the user's, of which net is only an outline
+	dtype  raw.DType
 	set    *dataset
 	labels []field
 	units  *units
@@ -53,11 +54,11 @@ func (t *task) random(stream int) *rand.Rand {
 }
 
 // newTask checks the job and divides the rows. It does not touch the back end.
-func newTask(net nets.Net, data *Data, settings Settings) (t *task, err error) {
+func newTask(net nets.Net, start *nets.Model, data *Data, settings Settings) (t *task, err error) {
 	if err := settings.check(); err != nil {
 		return nil, err
 	}
-	t = &task{Settings: settings, net: net}
+	t = &task{Settings: settings, net: net, start: start}
 	if t.set, err = data.dataset(); err != nil {
 		return nil, err
 	}
@@ -72,10 +73,12 @@ func newTask(net nets.Net, data *Data, settings Settings) (t *task, err error) {
 	if err := t.completeNet(rows); err != nil {
 		return nil, err
 	}
-	if t.class, err = t.net.Class(); err != nil {
-		return nil, err
+	if t.class = t.givenClass(); t.class == nil {
+		if t.class, err = t.net.Class(); err != nil {
+			return nil, err
+		}
 	}
-	t.dtype = (*ir.Func)(t.class.Function()).DType()
+	t.dtype = dtypeOf(t.class.Function())
 	t.random(splitStream).Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
 	held := t.heldOut(len(rows))
 	if t.set.classes != nil {
@@ -138,5 +141,5 @@ func (t *task) labelledRows() []int {
 	t.labels = slices.DeleteFunc(slices.Clone(labelFields), func(f field) bool {
 		return t.weight(f) == 0 || !slices.Contains(t.set.labelled(f), true)
 	})
-	return ir.Pick(ir.Axes(t.set.rows), t.set.labelled(t.labels...))
+	return marked(t.set.labelled(t.labels...))
 }

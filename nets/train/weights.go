@@ -7,8 +7,6 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/trainer"
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
 	"github.com/violin/violin/nets"
@@ -31,7 +29,7 @@ func isWeight(p nets.Param) bool { return strings.HasSuffix(p.Node.Name(), ".wei
 // they are trained there are the best ones, and on the CPU the present ones and Adam's two
 // moments. At the end there are the best ones, and the model in float64.
 func (t *task) hostBytes() int64 {
-	count, each := 0.0, t.dtype.Size()+ir.Float64.Size()
+	count, each := 0.0, t.dtype.Size()+raw.Float64.Size()
 	for _, shape := range t.class.Function().Inputs()[1:] {
 		size := 1.0
 		for _, length := range shape {
@@ -93,6 +91,9 @@ func (t *task) close() {
 // draw starts from random parameters.
 func (t *task) draw() error {
 	random, params := t.random(weightStream), t.class.Params()
+	if t.start != nil {
+		return t.startClass(random)
+	}
 	perLayer := len(params) / (len(t.net.Hidden) + 1)
 	for i, array := range t.params {
 		p := params[i]
@@ -142,7 +143,7 @@ func (t *task) meanLoss(rows []int) (float64, error) {
 			return err
 		}
 		_, err := t.total[0].ReadAt(total, 0)
-		sum += backend.Decode(t.dtype, total)[0]
+		sum += raw.Decode[float64](t.dtype, total)[0]
 		return err
 	})
 	return max(sum, 0) / float64(len(rows)), err // rounding can take a cross-entropy below 0
@@ -153,12 +154,14 @@ func (t *task) model(data *Data) (nets.Fitted, error) {
 	f := nets.Fitted{Net: t.net, InputNames: data.InputNames, OutputNames: data.TargetNames, Classes: data.Classes}
 	f.Net.Float64 = f.Net.Float64 || t.units.needsFloat64()
 	for _, stored := range t.best {
-		if err := hostmem.Reserve(int64(len(stored) / t.dtype.Size() * ir.Float64.Size())); err != nil {
+		if err := hostmem.Reserve(int64(len(stored) / t.dtype.Size() * raw.Float64.Size())); err != nil {
 			return f, err
 		}
-		f.Values = append(f.Values, backend.Decode(t.dtype, stored))
+		f.Values = append(f.Values, raw.Decode[float64](t.dtype, stored))
 	}
-	t.best = nil
+	if t.best = nil; t.start != nil {
+		return f, nil
+	}
 	layer := func(i int) (weight, bias []float64) {
 		if t.net.Bias {
 			return f.Values[2*i], f.Values[2*i+1]
@@ -169,7 +172,7 @@ func (t *task) model(data *Data) (nets.Fitted, error) {
 	t.units.output.FoldOutput(layer(len(t.net.Hidden)))
 	for _, values := range f.Values {
 		for i := 0; i < len(values) && !f.Net.Float64; i++ {
-			values[i] = ir.Float32.Round(values[i])
+			values[i] = raw.Float32.Round(values[i])
 		}
 	}
 	_, err := f.Model()

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/file/npz"
 	"github.com/violin/violin/internal/file/table"
 	"github.com/violin/violin/internal/sys/raw"
@@ -42,7 +41,7 @@ func (p *Predictions) classArray(names []string) npz.Array {
 	if !slices.ContainsFunc(p.classes, func(name string) bool { _, err := strconv.ParseInt(name, 10, 64); return err != nil }) {
 		return npz.Integers(numbers)
 	}
-	return npz.Array{DType: ir.Float64, Shape: []int{len(numbers)}, Data: raw.Bytes(numbers)}
+	return npz.Array{DType: raw.Float64, Shape: []int{len(numbers)}, Data: raw.Bytes(numbers)}
 }
 
 // WriteCSV replaces a file, in one step, with a table whose columns are named as for

@@ -8,11 +8,9 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/backend/cpu"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/numeric/lanczos"
 	"github.com/violin/violin/internal/search/domain"
@@ -35,68 +33,44 @@ const (
 // many small steps would each wait for a GPU.
 type Planner struct {
 	dim           int
-	dtype         ir.DType
-	gradient, hvp *backend.Session
-	values        [][]float64
-	params        [][]byte
+	gradient, hvp *engine.Program
+	runner
 }
 
 // New compiles the derivatives of a class with a scalar output.
 func New(class *nets.Class) (*Planner, error) {
-	p := &Planner{dim: class.Dim(), dtype: (*ir.Func)(class.Function()).DType()}
+	p := &Planner{dim: class.Dim(), runner: new(inPrecision[float64])}
+	if class.Function().Dtype() == tensor.Float32 {
+		p.runner = new(inPrecision[float32])
+	}
 	both, err := class.Function().ValueAndGrad(0)
 	if err != nil {
 		return nil, err
 	}
-	if p.gradient, err = open(both.Batch(0)); err != nil {
+	if p.gradient, err = compile(both.Batch(0)); err != nil {
 		return nil, err
 	}
-	if p.hvp, err = open(class.Function().HVP(0)); err != nil {
+	if p.hvp, err = compile(class.Function().HVP(0)); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-func open(f *engine.Function, err error) (*backend.Session, error) {
+func compile(f *engine.Function, err error) (*engine.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return backend.Open(cpu.OrDefault(nil), (*ir.Func)(f))
-}
-
-// Use sets the model's parameters. A slice that it already has is not read again.
-func (p *Planner) Use(values [][]float64) {
-	params := make([][]byte, len(values))
-	for i, v := range values {
-		if len(p.values) == len(values) && len(v) > 0 && len(v) == len(p.values[i]) && &v[0] == &p.values[i][0] {
-			params[i] = p.params[i]
-		} else {
-			params[i] = backend.Encode(p.dtype, v)
-		}
-	}
-	p.values, p.params = values, params
+	return engine.Compile(f, nil)
 }
 
 // Gradients returns the model's value and gradient at each point.
 func (p *Planner) Gradients(points ...[]float64) (values []float64, gradients [][]float64, err error) {
-	out, err := p.gradient.Run(len(points), append([][]byte{backend.Encode(p.dtype, slices.Concat(points...))}, p.params...))
-	if err != nil {
-		return nil, nil, err
-	}
-	return backend.Decode(p.dtype, out[0]), slices.Collect(slices.Chunk(backend.Decode(p.dtype, out[1]), p.dim)), nil
+	values, joined, err := p.gradients(p.gradient, slices.Concat(points...))
+	return values, slices.Collect(slices.Chunk(joined, p.dim)), err
 }
 
 // Hessian returns the model's Hessian at a point.
-func (p *Planner) Hessian(point []float64) lanczos.Operator {
-	at := backend.Encode(p.dtype, point)
-	return func(v []float64) ([]float64, error) {
-		out, err := p.hvp.Run(1, slices.Concat([][]byte{at}, p.params, [][]byte{backend.Encode(p.dtype, v)}))
-		if err != nil {
-			return nil, err
-		}
-		return backend.Decode(p.dtype, out[0]), nil
-	}
-}
+func (p *Planner) Hessian(point []float64) lanczos.Operator { return p.hessian(p.hvp, point) }
 
 // Goal is what to maximise: Scale times the model, less a penalty, over a set.
 type Goal struct {

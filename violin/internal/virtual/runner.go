@@ -1,0 +1,60 @@
+package virtual
+
+import (
+	"github.com/violin/violin/engine"
+	"github.com/violin/violin/internal/numeric/lanczos"
+	"github.com/violin/violin/internal/sys/raw"
+)
+
+// runner holds a model's parameters, and runs its derivatives.
+type runner interface {
+	// Use sets the model's parameters. A slice that it already has is not read again.
+	Use(values [][]float64)
+	gradients(program *engine.Program, points []float64) (values, gradients []float64, err error)
+	hessian(program *engine.Program, point []float64) lanczos.Operator
+}
+
+// inPrecision is the runner for programs of type T, to which it converts each parameter once.
+type inPrecision[T raw.Float] struct {
+	values [][]float64
+	args   [][]T // the points, the parameters and a vector
+}
+
+func (r *inPrecision[T]) Use(values [][]float64) {
+	args := make([][]T, len(values)+2)
+	for i, v := range values {
+		if len(r.values) == len(values) && len(v) > 0 && len(v) == len(r.values[i]) && &v[0] == &r.values[i][0] {
+			args[1+i] = r.args[1+i]
+		} else {
+			args[1+i] = raw.Convert[T](v)
+		}
+	}
+	r.values, r.args = values, args
+}
+
+// run repeats any random values of the model, so that an ascent sees one function.
+func run[T raw.Float](program *engine.Program, args [][]T) ([][]T, error) {
+	program.Seed(0)
+	return engine.RunSlices(program, args...)
+}
+
+func (r *inPrecision[T]) gradients(program *engine.Program, points []float64) (values, gradients []float64, err error) {
+	r.args[0] = raw.Convert[T](points)
+	out, err := run(program, r.args[:len(r.args)-1])
+	if err != nil {
+		return nil, nil, err
+	}
+	return raw.Convert[float64](out[0]), raw.Convert[float64](out[1]), nil
+}
+
+func (r *inPrecision[T]) hessian(program *engine.Program, point []float64) lanczos.Operator {
+	at := raw.Convert[T](point)
+	return func(v []float64) ([]float64, error) {
+		r.args[0], r.args[len(r.args)-1] = at, raw.Convert[T](v)
+		out, err := run(program, r.args)
+		if err != nil {
+			return nil, err
+		}
+		return raw.Convert[float64](out[0]), nil
+	}
+}
