@@ -7,10 +7,11 @@ import (
 )
 
 // Token i is firstToken + i*tokenGap. Tokens lie far below any position that counts from
-// the end, and a multiple or a fraction of one lies near no other.
+// the end, and a multiple, a fraction or a product of some is again huge, and near no other.
 const (
 	tokenGap   = 1 << 32
-	firstToken = -(1<<20 + 1<<19) * tokenGap
+	firstToken = -0x17f35a91c2e74d
+	huge       = 1 << 44
 )
 
 // Axis returns the length of a varying axis, which the inputs decide at each run. The rows vary
@@ -67,7 +68,7 @@ func (g *Graph) AtLeast(m, n int) (always bool) {
 }
 
 // Varies reports whether a length is a token, and not a number.
-func Varies(length int) bool { return length < -tokenGap }
+func Varies(length int) bool { return length < -huge }
 
 // length returns the number or the token of a Dim, or 1 after an error.
 func (g *Graph) length(dim func() ir.Dim) int {
@@ -91,14 +92,17 @@ func (g *Graph) token(d ir.Dim) int {
 	return firstToken + slices.Index(g.lengths, d)*tokenGap
 }
 
-// nearToken reports whether x can only have come from a token.
+// nearToken reports whether x is a token, give or take a length.
 func (g *Graph) nearToken(x float64) bool {
 	return x > firstToken-tokenGap/2 && x < firstToken+(float64(len(g.lengths))-0.5)*tokenGap
 }
 
+// fromToken reports whether n is a token, or what arithmetic has made of some.
+func (g *Graph) fromToken(n int) bool { return len(g.lengths) > 0 && (n < -huge || n > huge) }
+
 // dim undoes token, for any whole number.
 func (g *Graph) dim(n int) ir.Dim {
-	if !Varies(n) {
+	if !g.fromToken(n) {
 		return ir.Whole(n)
 	}
 	if !g.nearToken(float64(n)) {

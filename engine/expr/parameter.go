@@ -59,6 +59,12 @@ func (g *Graph) Lookup(name string) (param Value, found bool) {
 	return Value{g, g.named[name].n, ir.Real}, true
 }
 
+// IsAlias reports whether a name is one that Alias gave.
+func (g *Graph) IsAlias(name string) bool {
+	param, found := g.Lookup(name)
+	return found && param.n.Label != name
+}
+
 // edit runs a change to the parameter that x is.
 func (g *Graph) edit(x Value, change func(p *parameter)) {
 	g.build(func() Value {
@@ -92,6 +98,8 @@ func (g *Graph) Track(param Value, update func(old Value) Value) {
 		if p.next == nil {
 			p.next = p.n
 		}
-		p.next = update(Value{g, p.next, ir.Real}).StopGradient().Broadcast(param.Shape()...).node()
+		if next := update(Value{g, p.next, ir.Real}); next.n != p.next {
+			p.next = next.StopGradient().Broadcast(param.Shape()...).node()
+		}
 	})
 }

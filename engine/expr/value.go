@@ -88,7 +88,7 @@ func (g *Graph) operand(o Operand) Value {
 		return g.own(v)
 	}
 	switch v := reflect.ValueOf(o); {
-	case v.CanInt() && g.nearToken(float64(v.Int())):
+	case v.Kind() == reflect.Int && g.fromToken(int(v.Int())):
 		return Value{g, g.b.Count(g.dim(int(v.Int()))), ir.Integer}
 	case v.CanInt():
 		return g.whole(float64(v.Int()))
