@@ -114,22 +114,19 @@ compared with the model's.`,
 	return cmd
 }
 
-// netFlags are those of modelFlags that mean nothing to an ONNX file or a saved model.
-var netFlags = []string{"activation", "output-activation", "ignore"}
-
 func (f *evalFlags) dispatch(cmd *cobra.Command, args []string) error {
 	usage := badInput(errors.New("eval takes a model file and a data file"))
 	if len(args) == 0 || len(args) > 2 {
 		return usage
 	}
 	collectEagerly()
-	model, err := openModel(args[0])
+	model, err := f.source.openModel(cmd, args[0])
 	switch {
 	case err != nil:
 		return err
 	case model != nil:
 		defer model.Close()
-		if err := onlyFor(cmd, netsKind, append(netFlags, "terms", "target", "classify")...); err != nil {
+		if err := onlyFor(cmd, netsKind, "terms", "target", "classify"); err != nil {
 			return err
 		}
 		return f.runModel(cmd.Context(), newConsole(cmd), model, args[0], append(args, "")[1]) // a model may have no inputs

@@ -73,7 +73,7 @@ func (f *evalFlags) runModel(ctx context.Context, c *console, model *engine.Mode
 	}
 	var table [][]string
 	for _, port := range e.outputs {
-		out := outputReport{port.Name, strings.Replace(port.Dtype.String(), "int", "int64", 1), append([]int{}, e.arrays[port.Name].Shape...)}
+		out := outputReport{port.Name, numpyType(port), append([]int{}, e.arrays[port.Name].Shape...)}
 		report.Outputs, table = append(report.Outputs, out), append(table, []string{out.Name, out.Dtype, formatShape(out.Shape)})
 	}
 	if report.Seconds = time.Since(began).Seconds(); f.json {

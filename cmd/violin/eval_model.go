@@ -15,6 +15,8 @@ type modelFlags struct {
 	columns train.ReadSettings
 	// notices wait for announce, so that a refusal is the only line that a command prints.
 	notices []string
+	// folded says how an exporter has changed the parameters, which matters only to their derivatives.
+	folded []string
 }
 
 func (f *modelFlags) add(cmd *cobra.Command) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 
@@ -138,27 +139,19 @@ func tellCommand() *cobra.Command {
 	return addFolder(cmd, &folder)
 }
 
-func exportCommand() *cobra.Command {
-	var folder string
-	return addFolder(&cobra.Command{
-		Use: "export --out DIR", Short: "Print a run's history as CSV", Args: cobra.NoArgs,
-		Long:    "Print every result of a run as CSV, which --warm-start reads. Rewards are as they\nwere given, without the ridge, and a failure is an empty cell.",
-		Example: "  violin export --out lab > history.csv",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			results, err := violin.ReadJournal(journalPath(folder))
-			if err != nil {
-				return badInput(err)
-			}
-			header, err := journal.ReadHeader(journalPath(folder))
-			if err != nil {
-				return badInput(err)
-			}
-			dim := 0
-			if len(results) > 0 {
-				dim = len(results[0].Action)
-			}
-			set := params.FromLabels(header.Settings, dim)
-			return set.WriteHistory(cmd.OutOrStdout(), dim, results)
-		},
-	}, &folder)
+func exportHistory(w io.Writer, folder string) error {
+	results, err := violin.ReadJournal(journalPath(folder))
+	if err != nil {
+		return badInput(err)
+	}
+	header, err := journal.ReadHeader(journalPath(folder))
+	if err != nil {
+		return badInput(err)
+	}
+	dim := 0
+	if len(results) > 0 {
+		dim = len(results[0].Action)
+	}
+	set := params.FromLabels(header.Settings, dim)
+	return set.WriteHistory(w, dim, results)
 }

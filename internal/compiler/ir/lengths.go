@@ -2,6 +2,7 @@ package ir
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 )
@@ -60,6 +61,17 @@ func (d Dim) Axes() (names []string) {
 		names = append(names, t.axes...)
 	}
 	return names
+}
+
+// Terms yields each term of d: a factor, and the axes whose lengths multiply it.
+func (d Dim) Terms() iter.Seq2[int, []string] {
+	return func(yield func(int, []string) bool) {
+		for _, t := range d.terms() {
+			if !yield(t.factor, t.axes) {
+				return
+			}
+		}
+	}
 }
 
 // Lengths returns what the varying axes stand for when the inputs of f have the given

@@ -24,16 +24,17 @@ const (
 	SubkeyWords = 2
 )
 
-// The shift and the factor of each of SplitMix64's two rounds.
+// The shift and the factor of each of SplitMix64's two rounds, and its last shift.
 const (
 	RandomShift1, RandomFactor1 = 30, 0xbf58476d1ce4e5b9
 	RandomShift2, RandomFactor2 = 27, 0x94d049bb133111eb
+	RandomShift3                = 31
 )
 
 func mix(z uint64) uint64 {
 	z = (z ^ z>>RandomShift1) * RandomFactor1
 	z = (z ^ z>>RandomShift2) * RandomFactor2
-	return z ^ z>>31
+	return z ^ z>>RandomShift3
 }
 
 // Seed hashes a key.
