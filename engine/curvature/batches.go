@@ -148,6 +148,8 @@ func (c *cutter) total(f *ir.Func, op ir.Op, params [][]byte, on *engine.Backend
 		op = ir.Add
 	} else {
 		op = ir.Max
+		defer c.cut(c.size)
+		c.cut(max(c.size, 2)) // a batch of one row would pass any check of checkOwnRows
 	}
 	for batch := range c.count() {
 		arrays, err := c.read(batch)

@@ -1,7 +1,8 @@
 // Package curvature measures the curvature of a model's loss, in all its parameters and
 // over a whole data set, without storing a matrix.
 //
-// [Hessian], [GaussNewton] and [Fisher] each give an [Operator], which has eigenpairs, a
+// [Of] and [Loss] take an [engine.Model] by name, and a [Problem] takes functions by position.
+// Each gives a Hessian, Gauss-Newton or Fisher matrix as an [Operator], which has eigenpairs, a
 // spectral density, a trace, a diagonal and damped solves. The data streams through in
 // batches, so memory depends on the batch and not on the number of rows.
 //

@@ -96,6 +96,10 @@ func TestTheHessianIsThatOfAllTheDataAsOneBatch(t *testing.T) {
 		"product over rows": func(q sequence) expr.Value {
 			return q.hidden.Reshape(-1, 3).T().MatMul(q.logits.Reshape(-1, 3)).Mul(q.w).Sum()
 		},
+		"own rows by index": func(q sequence) expr.Value {
+			at := q.g.Arange(q.rows).Mul(q.costs.Len(1)).Unsqueeze(1).Add(q.labels.Maximum(0))
+			return q.costs.Reshape(-1).Take(0, at).Mean()
+		},
 		"attention": func(q sequence) expr.Value {
 			return q.hidden.MatMul(q.logits.Transpose(1, 2)).Softmax(-1).MatMul(q.hidden).Square().Mean()
 		},
@@ -127,7 +131,8 @@ func TestALossThatJoinsTheRowsNeedsOneBatch(t *testing.T) {
 		"reshape":               func(q sequence) expr.Value { return q.hidden.Reshape(3, -1).Sum(0).Square().Mean() },
 		"mul at":                func(q sequence) expr.Value { return q.costs.T().Reshape(-1).Mul(q.costs.Reshape(-1)).Mean() },
 		"slice":                 func(q sequence) expr.Value { return q.costs.At(0, 0).Mean() },
-		"iota":                  func(q sequence) expr.Value { return q.costs.Sum(1).Mul(q.g.Arange(q.rows)).Mean() },
+		"gather":                func(q sequence) expr.Value { return q.costs.Sum(1).Take(0, q.g.Arange(q.rows).FloorDiv(2)).Mean() },
+		"places in the batch":   func(q sequence) expr.Value { return q.costs.Sum(1).Mul(q.g.Arange(q.rows)).Mean() },
 		"inside a loop": func(q sequence) expr.Value {
 			return expr.Checkpoint(func(x expr.Value) expr.Value { return x.Sub(x.Mean()) }, q.costs).Square().Mean()
 		},

@@ -40,10 +40,22 @@ func shares(f *ir.Func, isParam []bool, total func(f *ir.Func, op ir.Op) ([]floa
 			runs[i] = 1
 		}
 	}
-	rows := newTracker(f, runs)
+	rows, placed := newTracker(f, runs), ir.NewTable[bool](f)
 	for _, n := range f.Nodes() {
-		err := rows.follow(n)
-		if s.Label = n.Label; err == nil {
+		var err error
+		placed[n.ID] = slices.Contains(placed.Of(n.In), true) && !rows.checks[n]
+		switch s.Label = n.Label; {
+		case countsRows(n):
+			rows.runs[n.ID], placed[n.ID] = 1, true
+		case picksRows(n, rows.runs.Of(n.In)):
+			rows.runs[n.ID], placed[n.ID] = rows.runs[n.In[1].ID], placed[n.In[0].ID]
+			err = s.checkOwnRows(n, values[n.In[1].ID].n)
+		case placed[n.ID] && totals(n):
+			err = usesPlaces(n)
+		default:
+			err = rows.follow(n)
+		}
+		if err == nil {
 			values[n.ID], err = s.apply(n, values.Of(n.In))
 		}
 		if err != nil {
@@ -58,6 +70,8 @@ func shares(f *ir.Func, isParam []bool, total func(f *ir.Func, op ir.Op) ([]floa
 	var outputs []*ir.Node
 	for _, out := range f.Outputs() {
 		switch v := values[out.ID]; {
+		case placed[out.ID]:
+			return nil, usesPlaces(out)
 		case v.total == ir.ReduceMax && v.moves:
 			return nil, joined{out, "takes a maximum over the rows"}
 		case hasRows(out):
