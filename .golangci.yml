@@ -75,11 +75,21 @@ linters:
           allow:
             - github.com/violin/violin/internal/sys
             - github.com/violin/violin/internal/file
-            - github.com/violin/violin/internal/compiler
-            - github.com/violin/violin/internal/backend
-            - github.com/violin/violin/internal/frontend
             - github.com/violin/violin/internal/numeric
             - github.com/violin/violin/internal/search
+        # All other code uses the engine as a user does. Anchoring keeps a checkout's own name from matching.
+        public:
+          list-mode: lax
+          files:
+            - ${config-path}/{nets,violin,cmd,examples,bench,scripts,internal/search,internal/numeric}/**
+            - "!${config-path}/internal/numeric/{linear,optim}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/violin/violin/internal/compiler, desc: use engine and engine/expr}
+            - {pkg: github.com/violin/violin/internal/backend, desc: use engine}
+            - {pkg: github.com/violin/violin/internal/frontend, desc: use engine}
+            - {pkg: github.com/violin/violin/internal/numeric/linear, desc: use engine/curvature}
+            - {pkg: github.com/violin/violin/internal/numeric/optim, desc: use engine/trainer}
 formatters:
   enable: [gofmt]
 issues:

@@ -7,9 +7,9 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/violin/violin/bench/measure"
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/ops"
-	"github.com/violin/violin/internal/app/measure"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/nets/learn"

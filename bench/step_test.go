@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/violin/violin/internal/app/measure"
+	"github.com/violin/violin/bench/measure"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/nets/learn"

@@ -13,9 +13,9 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/violin/violin/bench/measure"
 	"github.com/violin/violin/cuda/internal/gpu"
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/app/measure"
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/internal/backend/cpu"

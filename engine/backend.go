@@ -1,8 +1,15 @@
 package engine
 
 import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"gorgonia.org/tensor"
+
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/backend/cpu"
+	"github.com/violin/violin/internal/backend/cpu/kernel"
 	"github.com/violin/violin/internal/frontend/gorgon"
 )
 
@@ -41,5 +48,39 @@ func (b *Backend) Kernel() string { return b.device().Kernel() }
 // Wait returns when the back end has done all that was started, with any error
 // from that work. Reading an array waits too, so this is needed only for timing.
 func (b *Backend) Wait() error { return b.device().Sync() }
+
+// PeakLoop returns a loop of multiply-adds that touch no memory, on all the CPU's threads, and
+// the floating-point operations in each of its n turns. Timing it gives the ceiling that a
+// program's speed is judged by. Other back ends give [errors.ErrUnsupported].
+func (b *Backend) PeakLoop(dtype tensor.Dtype) (loop func(n int), operations float64, err error) {
+	const rounds = 1 << 16
+	host, isCPU := b.device().(*cpu.Device)
+	if !isCPU {
+		return nil, 0, fmt.Errorf("%s has no peak loop: %w", b.Name(), errors.ErrUnsupported)
+	}
+	element, err := gorgon.DTypeOf(dtype)
+	if err != nil {
+		return nil, 0, err
+	}
+	kernels, err := kernel.For(host.Kernel(), element)
+	if err != nil {
+		return nil, 0, err
+	}
+	burn, err := kernels.Burn()
+	if err != nil {
+		return nil, 0, err
+	}
+	return func(n int) {
+		var threads sync.WaitGroup
+		for range host.Threads() {
+			threads.Go(func() {
+				for range n {
+					burn(rounds)
+				}
+			})
+		}
+		threads.Wait()
+	}, 2 * rounds * kernel.BurnVectors * float64(kernels.Lanes*host.Threads()), nil
+}
 
 func (b *Backend) device() backend.Device { return cpu.OrDefault((*backend.Handle)(b)) }

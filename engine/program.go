@@ -207,6 +207,20 @@ func (p *Program) Close() {
 	}
 }
 
+// Bytes returns the memory that a run on so many rows needs on the back end: its inputs, its outputs
+// and its work buffers. It is 0 for a function that is compiled for each length of some axis.
+func (p *Program) Bytes(rows int) int64 {
+	if p.check() != nil || p.variants != nil {
+		return 0
+	}
+	f, rows := p.inner.Func, max(rows, 1)
+	bytes := p.compiled.WorkBytes(rows)
+	for _, n := range slices.Concat(f.Inputs(), f.Outputs()) {
+		bytes += int64(n.Shape.Size().At(rows) * f.DType().Size())
+	}
+	return bytes
+}
+
 // String lists the steps that a run takes, after fusion.
 func (p *Program) String() string {
 	if err := p.check(); err != nil {

@@ -41,3 +41,15 @@ func TestSlicesRunInEitherPrecision(t *testing.T) {
 		t.Errorf("one row maps %v to %v, with the error %v", one.Inputs(), one.Outputs(), err)
 	}
 }
+
+func TestAProgramCountsItsMemory(t *testing.T) {
+	g := expr.New(tensor.Float32)
+	x := g.Input("x", g.Axis("rows"), 5)
+	f, err := g.Function([]expr.Value{x}, x.Neg())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if program, err := engine.Compile(f, nil); err != nil || program.Bytes(100) != 2*100*5*4 {
+		t.Errorf("got %d bytes and the error %v", program.Bytes(100), err)
+	}
+}

@@ -62,12 +62,12 @@ test-cuda-callers:
 	$(STANDIN_TEST) -race -run Concurrent ./cuda
 	REAL_DRIVER="$(CUDA_DRIVER)/cuda-compat" $(STANDIN_TEST) -run Device ./cmd/violin
 
-gpu-check: cuda-header models-source
+gpu-check: cuda-header
 	rm -rf bin/gpu-check
 	mkdir -p bin/gpu-check
 	$(CUDA_ENV) go build -tags cudadrv -ldflags '-s -w' -o bin/gpu-check/violin ./cmd/violin
 	$(CUDA_ENV) go test -c -tags cudadrv -ldflags '-s -w' -o bin/gpu-check/cuda.test ./cuda
-	$(CUDA_ENV) go build -tags cudadrv -ldflags '-s -w' -o bin/gpu-check/models ./$(MODELS_SOURCE)
+	$(CUDA_ENV) go build -tags cudadrv -ldflags '-s -w' -o bin/gpu-check/models ./bench/models
 	tar -C bin/gpu-check --remove-files -czf bin/gpu-check/programs.tar.gz violin cuda.test models
 	cp cuda/check/* bench/harness.py bench/training.py bench/models/models.py bin/gpu-check/
 	test $$(cat bin/gpu-check/* | wc -c) -lt 60000000

@@ -1,19 +1,10 @@
 # The examples' training steps beside JAX and PyTorch. CASES, such as
 # "poisson classifier:784,128,10:64", replaces the default list; see bench/models/models.py.
 
-.PHONY: models-source models-server bench-models test-bench-models
+.PHONY: models-server bench-models test-bench-models
 
-# Go leaves a folder that starts with _ out of ./...
-MODELS_SOURCE = bench/_models
-
-models-source:
-	rm -rf $(MODELS_SOURCE) && mkdir $(MODELS_SOURCE)
-	for model in examples/*/model.go; do cp $$model $(MODELS_SOURCE)/$$(basename $$(dirname $$model)).go; done
-	sed 1,2d bench/models/server.go >$(MODELS_SOURCE)/server.go
-
-models-server: models-source
-	go vet ./$(MODELS_SOURCE)
-	go build -o bin/models ./$(MODELS_SOURCE)
+models-server:
+	go build -o bin/models ./bench/models
 
 bench-models: models-server
 	@PYTHONPATH=bench $(PYTHON) bench/models/models.py bin/models $(CASES)

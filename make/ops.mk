@@ -1,19 +1,10 @@
 # Convolutions, attention, lookups, powers, stencils and Jacobians beside JAX and PyTorch. CASES,
 # such as "stencil convnet:28,1,32,64,10:128", replaces the default list; see bench/ops/ops.py.
 
-.PHONY: ops-source ops-server bench-ops test-bench-ops
+.PHONY: ops-server bench-ops test-bench-ops
 
-# Go leaves a folder that starts with _ out of ./...
-OPS_SOURCE = bench/_ops
-
-ops-source:
-	rm -rf $(OPS_SOURCE) && mkdir $(OPS_SOURCE)
-	for example in convnet attention; do cp examples/$$example/model.go $(OPS_SOURCE)/$$example.go; done
-	sed 1,2d bench/ops/server.go >$(OPS_SOURCE)/server.go
-
-ops-server: ops-source
-	go vet ./$(OPS_SOURCE)
-	go build -o bin/ops ./$(OPS_SOURCE)
+ops-server:
+	go build -o bin/ops ./bench/ops
 
 bench-ops: ops-server
 	@PYTHONPATH=bench $(PYTHON) bench/ops/ops.py bin/ops --rounds 7 $(CASES)

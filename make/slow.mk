@@ -13,7 +13,7 @@ INPUTS.test-avx512 = $(KERNEL_INPUTS) ':!internal/backend/cpu/neon' scripts/emul
 INPUTS.test-arm64 = $(KERNEL_INPUTS) internal/compiler internal/frontend internal/numeric/optim internal/numeric/hedge \
 	':(glob)engine/*.go' engine/testdata engine/ops engine/trainer ':(glob)nets/*.go' nets/learn go.mod
 INPUTS.test-cuda-slow = cuda internal/compiler internal/backend ':!internal/backend/cpu' internal/numeric/optim \
-	engine/trainer engine/curvature nets/learn internal/app/measure make/cuda.mk
+	engine/trainer engine/curvature nets/learn bench/measure make/cuda.mk
 INPUTS.test-slurm = 'cmd/violin/sweep*' cmd/violin/internal/sweep cmd/violin/internal/protocol internal/sys/child \
 	internal/sys/lockfile scripts/with-slurm make/slurm.mk
 # Beside the packaging, an install depends on the files that are built only somewhere, or that embed others.

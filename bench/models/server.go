@@ -1,36 +1,25 @@
-//go:build ignore
-
-// This is violin's side of models.py. The examples are whole programs, which nothing can
-// import, so the Makefile builds this file beside a copy of each one's model.go.
+// Command models is violin's side of models.py.
 package main
 
 import (
-	"log"
-
 	"github.com/violin/violin/bench/internal/serve"
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/trainer"
+	"github.com/violin/violin/examples/models"
 )
 
 func main() {
 	serve.Main(map[string]serve.Maker{
-		"widenet":   serve.Training(func(n []int, on *engine.Backend) *trainer.Trainer { return wideNet(n[0], n[1], on) }),
-		"penalty":   serve.Training(critic),
-		"recurrent": serve.Training(func(n []int, on *engine.Backend) *trainer.Trainer { return recurrent(n[0], n[1], n[2], on) }),
+		"widenet":   serve.Training(func(n []int, on *engine.Backend) *trainer.Trainer { return models.WideNet(n[0], n[1], on) }),
+		"penalty":   serve.Training(models.Critic),
+		"recurrent": serve.Training(func(n []int, on *engine.Backend) *trainer.Trainer { return models.Recurrent(n[0], n[1], n[2], on) }),
 		"classifier": serve.Training(func(n []int, on *engine.Backend) *trainer.Trainer {
-			t, _ := classifier(n, on)
+			t, _ := models.Classifier(n, on)
 			return t
 		}),
 		"poisson": serve.Training(func(n []int, on *engine.Backend) *trainer.Trainer {
-			t, _ := poisson(n, trainer.Settings{Backend: on})
+			t, _ := models.Poisson(n, trainer.Settings{Backend: on})
 			return t
 		}),
 	})
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		log.Fatal(err)
-	}
-	return value
 }

@@ -1,7 +1,4 @@
-//go:build ignore
-
-// This is violin's side of ops.py. The examples are whole programs, which nothing can
-// import, so the Makefile builds this file beside a copy of two of their models.
+// Command ops is violin's side of ops.py.
 package main
 
 import (
@@ -15,6 +12,7 @@ import (
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/ops"
 	"github.com/violin/violin/engine/trainer"
+	"github.com/violin/violin/examples/models"
 )
 
 func main() {
@@ -73,12 +71,12 @@ func job(f *engine.Function, shapes []tensor.Shape, inputs []*engine.Array, on *
 
 // images has no dropout, whose draws would differ from the peers'.
 func images(n []int) (*engine.Function, []trainer.Param) {
-	loss, _, params := convnet(n[0], n[1:len(n)-1], n[len(n)-1], 0)
+	loss, _, params := models.Convnet(n[0], n[1:len(n)-1], n[len(n)-1], 0)
 	return loss, params
 }
 
 func sequences(n []int) (*engine.Function, []trainer.Param) {
-	loss, _, params := transformer(n[0], n[1], n[2], n[3])
+	loss, _, params := models.Transformer(n[0], n[1], n[2], n[3])
 	return loss, params
 }
 

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/violin/violin/internal/app/measure"
+	"github.com/violin/violin/bench/measure"
 	"github.com/violin/violin/internal/file/safetensors"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/nets/learn"

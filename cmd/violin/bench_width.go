@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/violin/violin/internal/app/measure"
+	"github.com/violin/violin/bench/measure"
 	"github.com/violin/violin/internal/file/chart"
 	"github.com/violin/violin/internal/file/table"
 	"github.com/violin/violin/internal/sys/hostmem"

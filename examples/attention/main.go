@@ -11,6 +11,7 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/trainer"
+	"github.com/violin/violin/examples/models"
 )
 
 const vocabulary, length = 10, 12
@@ -21,7 +22,7 @@ func main() {
 
 func accuracy(steps int) float64 {
 	random := rand.New(rand.NewPCG(1, 1))
-	loss, predict, params := transformer(vocabulary, length, 32, 2)
+	loss, predict, params := models.Transformer(vocabulary, length, 32, 2)
 	t := must(trainer.New(loss, params, trainer.Settings{Rate: 0.005}))
 	defer t.Close()
 	for range steps {

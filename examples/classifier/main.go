@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/examples/models"
 )
 
 const arms = 5
@@ -18,7 +19,7 @@ func main() { fmt.Printf("accuracy on new points: %.1f%%\n", 100*accuracy(3000))
 
 func accuracy(steps int) float64 {
 	random := rand.New(rand.NewPCG(1, 1))
-	t, predict := classifier([]int{2, 64, 64, arms}, nil)
+	t, predict := models.Classifier([]int{2, 64, 64, arms}, nil)
 	defer t.Close()
 	for range steps {
 		check(t.Feed(spiral(random, 128)))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/trainer"
+	"github.com/violin/violin/examples/models"
 )
 
 const side = 12
@@ -22,7 +23,7 @@ func main() { fmt.Printf("accuracy on new images: %.1f%%\n", 100*accuracy(400)) 
 
 func accuracy(steps int) float64 {
 	random := rand.New(rand.NewPCG(1, 1))
-	loss, predict, params := convnet(side, []int{1, 8, 8}, len(directions), 0.1)
+	loss, predict, params := models.Convnet(side, []int{1, 8, 8}, len(directions), 0.1)
 	t := must(trainer.New(loss, params, trainer.Settings{Rate: 0.01}))
 	defer t.Close()
 	for range steps {

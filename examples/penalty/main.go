@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 
 	"gorgonia.org/tensor"
+
+	"github.com/violin/violin/examples/models"
 )
 
 const dim, shift = 8, 2
@@ -18,7 +20,7 @@ func main() { fmt.Printf("estimated distance: %.2f (the critic's optimum is 2.2)
 // distance returns the mean gap over the last quarter of the steps.
 func distance(steps int) (mean float64) {
 	random := rand.New(rand.NewPCG(1, 1))
-	t := critic([]int{dim, 64, 64}, nil)
+	t := models.Critic([]int{dim, 64, 64}, nil)
 	defer t.Close()
 	for step := range steps {
 		check(t.Feed(draw(random, 128)))

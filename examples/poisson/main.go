@@ -12,13 +12,14 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/trainer"
+	"github.com/violin/violin/examples/models"
 )
 
 func main() { fmt.Printf("largest error along a radius: %.2g\n", largestError(4000)) }
 
 func largestError(steps int) (worst float64) {
 	random := rand.New(rand.NewPCG(1, 1))
-	t, u := poisson([]int{2, 32, 32, 1}, trainer.Settings{Rate: 0.01, Schedule: trainer.Schedule{Steps: steps}})
+	t, u := models.Poisson([]int{2, 32, 32, 1}, trainer.Settings{Rate: 0.01, Schedule: trainer.Schedule{Steps: steps}})
 	defer t.Close()
 	for range steps {
 		check(t.Feed(collocation(random, 128)))

@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 
 	"gorgonia.org/tensor"
+
+	"github.com/violin/violin/examples/models"
 )
 
 const length, delay = 20, 3
@@ -16,7 +18,7 @@ func main() { fmt.Printf("mean squared error: %.2g (0.28 with no memory)\n", las
 
 func lastLoss(steps int) float64 {
 	random := rand.New(rand.NewPCG(1, 1))
-	t := recurrent(length, 1, 32, nil)
+	t := models.Recurrent(length, 1, 32, nil)
 	defer t.Close()
 	for range steps {
 		check(t.Feed(sequences(random, 32)))

@@ -13,6 +13,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/examples/models"
 )
 
 func main() {
@@ -20,7 +21,7 @@ func main() {
 	rows, steps := flag.Int("batch", 256, "samples"), flag.Int("steps", 500, "training steps")
 	flag.Parse()
 
-	t := wideNet(*dim, *width, nil)
+	t := models.WideNet(*dim, *width, nil)
 	defer t.Close()
 	batch := samples(*rows, *dim)
 	check(t.Step(batch...))

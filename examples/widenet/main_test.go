@@ -4,6 +4,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/violin/violin/examples/models"
 	"github.com/violin/violin/internal/numeric/numtest"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/nets/learn"
@@ -12,7 +13,7 @@ import (
 // The example is the step that `violin bench step` times, written as a user would.
 func TestTakesTheLearnersStepWithNoAllocation(t *testing.T) {
 	const dim, width, rows, steps = 9, 33, 7, 10
-	example, batch := wideNet(dim, width, nil), samples(rows, dim)
+	example, batch := models.WideNet(dim, width, nil), samples(rows, dim)
 	start := [][]float64{must(example.Params()[0].Values()), must(example.Params()[1].Values())}
 	learner := must(learn.NewOnline(must(nets.Net{Dim: dim, Hidden: []int{width}}.Class()),
 		learn.Settings{Rule: learn.Adam, Loss: learn.PaperLoss(1, 1), Rate: 1e-3, Steps: steps, Start: start}))

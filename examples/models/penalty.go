@@ -1,4 +1,4 @@
-package main
+package models
 
 import (
 	"fmt"
@@ -12,11 +12,11 @@ import (
 	"github.com/violin/violin/engine/trainer"
 )
 
-// critic trains a softplus net with the given layer sizes to tell two distributions apart,
+// Critic trains a softplus net with the given layer sizes to tell two distributions apart,
 // under WGAN-GP's penalty on the norm of its input gradient (Gulrajani and others, 2017). A
 // sample is (a real point, a fake one, a point between them). The step's second output is
 // the critic's mean gap, which estimates the Wasserstein distance.
-func critic(sizes []int, on *engine.Backend) *trainer.Trainer {
+func Critic(sizes []int, on *engine.Backend) *trainer.Trainer {
 	g := G.NewGraph()
 	input := func(name string, shape ...int) *G.Node { return must(ops.Input(g, tensor.Float32, name, shape...)) }
 	genuine, fake, between := input("real", sizes[0]), input("fake", sizes[0]), input("between", sizes[0])

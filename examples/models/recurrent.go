@@ -1,4 +1,4 @@
-package main
+package models
 
 import (
 	"math"
@@ -11,9 +11,9 @@ import (
 	"github.com/violin/violin/engine/trainer"
 )
 
-// recurrent trains an Elman net to give a number at each step of a sequence, with the
+// Recurrent trains an Elman net to give a number at each step of a sequence, with the
 // gradient's norm clipped to 1. A sample is (inputs of steps x dim, targets of steps).
-func recurrent(steps, dim, width int, on *engine.Backend) *trainer.Trainer {
+func Recurrent(steps, dim, width int, on *engine.Backend) *trainer.Trainer {
 	g := G.NewGraph()
 	input := func(name string, shape ...int) *G.Node { return must(ops.Input(g, tensor.Float32, name, shape...)) }
 	weights := G.Nodes{input("input weight", width, dim), input("state weight", width, width), input("bias", width), input("readout", width)}

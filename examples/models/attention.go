@@ -1,4 +1,4 @@
-package main
+package models
 
 import (
 	"math"
@@ -11,11 +11,11 @@ import (
 	"github.com/violin/violin/engine/trainer"
 )
 
-// transformer is an embedding of tokens and positions, one block of causal attention
+// Transformer is an embedding of tokens and positions, one block of causal attention
 // and a GELU net, each after a layer norm, and a linear layer. Both functions take the
 // parameters and rows of integer tokens. The loss also takes a label for each position,
 // and predict gives the logits.
-func transformer(vocabulary, length, width, heads int) (loss, predict *engine.Function, params []trainer.Param) {
+func Transformer(vocabulary, length, width, heads int) (loss, predict *engine.Function, params []trainer.Param) {
 	g := G.NewGraph()
 	var weights G.Nodes
 	weight := func(name string, p trainer.Param, shape ...int) *G.Node {

@@ -1,4 +1,4 @@
-package main
+package models
 
 import (
 	"fmt"
@@ -12,11 +12,11 @@ import (
 	"github.com/violin/violin/engine/trainer"
 )
 
-// convnet is a 3 x 3 convolution, a ReLU and a 2 x 2 max-pool for each step in the
+// Convnet is a 3 x 3 convolution, a ReLU and a 2 x 2 max-pool for each step in the
 // number of channels, then dropout and a linear layer. Both functions take the
 // parameters and rows of square images. The loss also takes their integer labels, and
 // predict gives their logits, without dropout.
-func convnet(side int, channels []int, classes int, dropout float64) (loss, predict *engine.Function, params []trainer.Param) {
+func Convnet(side int, channels []int, classes int, dropout float64) (loss, predict *engine.Function, params []trainer.Param) {
 	g := G.NewGraph()
 	var weights G.Nodes
 	weight := func(name string, spread float64, shape ...int) *G.Node {

@@ -6,9 +6,10 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/nets/learn"
 )
@@ -42,9 +43,9 @@ const (
 // quantity is a function of the batch and the parameters, or a step under a loss.
 type quantity struct {
 	name string
-	f    *ir.Func
+	f    *engine.Function
 	// differences estimates f from the group's first quantity.
-	differences *ir.Func
+	differences *engine.Function
 	loss        learn.Loss
 }
 
@@ -58,7 +59,7 @@ func HessianCosts(ctx context.Context, c Case, weights [][]float64, progress fun
 	if err != nil {
 		return nil, err
 	}
-	groups, err := quantities(class, c.Batch)
+	groups, err := c.quantities(class)
 	if err != nil {
 		return nil, err
 	}
@@ -79,29 +80,31 @@ func HessianCosts(ctx context.Context, c Case, weights [][]float64, progress fun
 }
 
 // quantities returns groups that each begin with the base of their ratios.
-func quantities(class *nets.Class, batch int) (groups [][]quantity, err error) {
+func (c Case) quantities(class *nets.Class) (groups [][]quantity, err error) {
 	keep := func(f *engine.Function, failure error) *engine.Function {
 		if err == nil {
 			err = failure
 		}
 		return f
 	}
-	params := ir.Axes(len(class.Params()) + 1)[1:]
+	var params []int
+	for i := range class.Params() {
+		params = append(params, 1+i)
+	}
 	value := keep(class.Function().Batch(0))
 	total, laplacian := keep(value.Sum()), keep(keep(class.Function().Laplacian(0)).Batch(0))
 	if err != nil {
 		return nil, err
 	}
-	b := ir.NewBuilder((*ir.Func)(value).DType())
-	inputs := b.InputsLike((*ir.Func)(value).Inputs(), "")
-	squares, failure := b.Func(inputs, []*ir.Node{b.Total(b.Square(b.Shift(-1, b.Call((*ir.Func)(value), inputs...)[0])))})
-	loss := keep((*engine.Function)(squares), failure)
+	g := expr.New(value.Dtype())
+	inputs := g.Arguments(value)
+	loss := keep(g.Function(inputs, g.Call(value, inputs...)[0].Add(-1).Square().Sum()))
 	inputGradient, gradient := keep(total.Grad(0)), keep(loss.Grad(params...))
-	exact := func(name string, f *engine.Function) quantity { return quantity{name: name, f: (*ir.Func)(f)} }
+	exact := func(name string, f *engine.Function) quantity { return quantity{name: name, f: f} }
 	beside := func(name string, f, base *engine.Function, order int, moved ...int) quantity {
 		q := exact(name, f)
 		if err == nil {
-			q.differences, err = centralDifferences((*ir.Func)(base), order, moved)
+			q.differences, err = centralDifferences(base, order, moved)
 		}
 		return q
 	}
@@ -115,47 +118,60 @@ func quantities(class *nets.Class, batch int) (groups [][]quantity, err error) {
 		{exact("input gradient", inputGradient), beside("input HVP", keep(total.HVP(0)), inputGradient, 1, 0)},
 		{exact(gradientName, gradient), beside("parameter HVP", keep(loss.HVP(params...)), gradient, 1, params...)},
 	}
-	if !slices.ContainsFunc((*ir.Func)(laplacian).Nodes(), func(n *ir.Node) bool { return n.Shape.Size().At(batch) > laplacianLimit }) {
+	if c.jacobianElements() <= laplacianLimit {
 		groups[0] = append(groups[0], exact(laplacianName, laplacian))
 	}
-	if (*ir.Func)(class.Function()).Outputs()[0].Shape.Size() == 1 { // the learner's loss is that of one reward
+	if class.Function().Outputs()[0].TotalSize() <= 1 { // the learner's loss is that of one reward
 		groups = append(groups, []quantity{step("step without curvature", 1, 0), step("step on values only", 0, 0), step("step without slope", 0, 1), step("step", 1, 1)})
 	}
 	return groups, err
 }
 
+// jacobianElements returns the size of the largest Jacobian that the Laplacian carries. With one
+// hidden layer, that is the first weights themselves.
+func (c Case) jacobianElements() float64 {
+	size := float64(c.Net.Dim) * float64(slices.Max(c.Net.Hidden))
+	if len(c.Net.Hidden) > 1 {
+		size *= float64(c.Batch)
+	}
+	return size
+}
+
 // centralDifferences returns the derivative of f of the given order, with the
 // inputs of the exact one. It is one program, so its products stack too.
-func centralDifferences(f *ir.Func, order int, moved []int) (*ir.Func, error) {
+func centralDifferences(f *engine.Function, order int, moved []int) (*engine.Function, error) {
 	epsilon := 0x1p-52
-	if f.DType() == ir.Float32 {
+	if f.Dtype() == tensor.Float32 {
 		epsilon = 0x1p-23
 	}
-	b, step := ir.NewBuilder(f.DType()), math.Pow(epsilon, 1/float64(order+2))
-	point := b.InputsLike(f.Inputs(), "")
-	inputs, directions := slices.Clone(point), make([][]*ir.Node, order)
+	g, step := expr.New(f.Dtype()), math.Pow(epsilon, 1/float64(order+2))
+	point := g.Arguments(f)
+	inputs, directions := slices.Clone(point), make([][]expr.Value, order)
 	for i := range directions {
-		directions[i] = b.InputsLike(ir.Pick(point, ir.Marks(len(point), moved...)), "d")
+		like := g.Arguments(f)
+		for _, input := range moved {
+			directions[i] = append(directions[i], like[input])
+		}
 		inputs = append(inputs, directions[i]...)
 	}
-	sums := slices.Repeat([]*ir.Node{b.Scalar(0)}, len(f.Outputs()))
+	sums := slices.Repeat([]expr.Value{g.Zeros()}, len(f.Outputs()))
 	for corner := range 1 << order {
 		at, weight := slices.Clone(point), 1.0
 		for i, direction := range directions {
 			signed := step * float64(1-2*(corner>>i&1))
 			weight /= 2 * signed
 			for j, input := range moved {
-				at[input] = b.Add(at[input], b.Scale(signed, direction[j]))
+				at[input] = at[input].Add(direction[j].Mul(signed))
 			}
 		}
-		for i, out := range b.Call(f, at...) {
-			sums[i] = b.Add(sums[i], b.Scale(weight, out))
+		for i, out := range g.Call(f, at...) {
+			sums[i] = sums[i].Add(out.Mul(weight))
 		}
 	}
-	return b.Func(inputs, sums)
+	return g.Function(inputs, sums...)
 }
 
-func (c Case) job(model nets.Model, q quantity, f *ir.Func) (*job, error) {
+func (c Case) job(model nets.Model, q quantity, f *engine.Function) (*job, error) {
 	if f == nil {
 		step, err := NewRandomStep(c, learn.Settings{Loss: q.loss})
 		if err != nil {
@@ -164,8 +180,8 @@ func (c Case) job(model nets.Model, q quantity, f *ir.Func) (*job, error) {
 		return &job{repeat: step.Repeat, bytes: step.Bytes(), free: step.Close}, nil
 	}
 	params := model.Class.Params()
-	j, err := newJob(c.device(), f, 0, c.Batch, c.Seed, func(i int) float64 {
-		if f.Inputs()[i].Shape.Varies() {
+	j, err := newJob(c.Backend, f, 0, c.Batch, c.Seed, func(i int) float64 {
+		if slices.Contains(f.Inputs()[i], engine.Rows) {
 			return 1
 		}
 		return params[(i-1)%len(params)].Spread // directions follow the parameters in their order
@@ -174,7 +190,7 @@ func (c Case) job(model nets.Model, q quantity, f *ir.Func) (*job, error) {
 		return nil, err
 	}
 	for i, values := range model.Values {
-		if err := j.arrays[1+i].Write(0, values); err != nil {
+		if err := j.inputs[1+i].Fill(func(k int) float64 { return values[k] }); err != nil {
 			j.free()
 			return nil, err
 		}
@@ -191,7 +207,7 @@ func (c Case) measureGroup(ctx context.Context, model nets.Model, group []quanti
 			j.free()
 		}
 	}()
-	add := func(c Case, q quantity, f *ir.Func, seconds *float64) error {
+	add := func(c Case, q quantity, f *engine.Function, seconds *float64) error {
 		j, err := c.job(model, q, f)
 		if err == nil {
 			jobs, repeats, results = append(jobs, j), append(repeats, j.repeat), append(results, seconds)
@@ -249,7 +265,7 @@ func relativeError(estimate, exact *job) (float64, error) {
 	for i, j := range []*job{estimate, exact} {
 		err := j.repeat(1)
 		if err == nil {
-			values[i], err = j.result.Values()
+			values[i], err = j.outputs[0].Values()
 		}
 		if err != nil {
 			return 0, err

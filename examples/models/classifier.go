@@ -1,4 +1,4 @@
-package main
+package models
 
 import (
 	"fmt"
@@ -12,10 +12,10 @@ import (
 	"github.com/violin/violin/engine/trainer"
 )
 
-// classifier trains a ReLU net with the given layer sizes by AdamW, on the cross-entropy
+// Classifier trains a ReLU net with the given layer sizes by AdamW, on the cross-entropy
 // of rows of (features, one-hot class). It also returns the function from the parameters
 // and rows of features to the classes' logits.
-func classifier(sizes []int, on *engine.Backend) (*trainer.Trainer, *engine.Function) {
+func Classifier(sizes []int, on *engine.Backend) (*trainer.Trainer, *engine.Function) {
 	g := G.NewGraph()
 	input := func(name string, shape ...int) *G.Node { return must(ops.Input(g, tensor.Float32, name, shape...)) }
 	features, class := input("features", sizes[0]), input("class", sizes[len(sizes)-1])

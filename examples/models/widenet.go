@@ -1,4 +1,4 @@
-package main
+package models
 
 import (
 	"math"
@@ -11,10 +11,10 @@ import (
 	"github.com/violin/violin/engine/trainer"
 )
 
-// wideNet trains w2 . tanh(W1 a) on Algorithm 1's clipped loss. A sample is the vectors
+// WideNet trains w2 . tanh(W1 a) on Algorithm 1's clipped loss. A sample is the vectors
 // (action, base, u, v) and four labels: the values at action and at base, the slope at base
 // along u, and the curvature u'Hv there.
-func wideNet(dim, width int, on *engine.Backend) *trainer.Trainer {
+func WideNet(dim, width int, on *engine.Backend) *trainer.Trainer {
 	g := G.NewGraph()
 	input := func(name string, shape ...int) *G.Node { return must(ops.Input(g, tensor.Float32, name, shape...)) }
 	w1, w2 := input("W1", width, dim), input("w2", width)

@@ -33,7 +33,7 @@ func NewStep(c Case, s learn.Settings) (*Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Step{online, repeat(c.device(), online.Update)}, nil
+	return &Step{online, repeat(c.Backend, online.Update)}, nil
 }
 
 // NewRandomStep is NewStep with a batch of normal samples.

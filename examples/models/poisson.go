@@ -1,4 +1,4 @@
-package main
+package models
 
 import (
 	"fmt"
@@ -12,10 +12,10 @@ import (
 	"github.com/violin/violin/engine/trainer"
 )
 
-// poisson trains a tanh net u with the given layer sizes, the last of them 1, so that
+// Poisson trains a tanh net u with the given layer sizes, the last of them 1, so that
 // -Laplacian(u) = source inside a region and u = 0 on its edge. A sample is (a point inside,
 // the source there, a point on the edge). It also returns u, of the parameters and a point.
-func poisson(sizes []int, settings trainer.Settings) (*trainer.Trainer, *engine.Function) {
+func Poisson(sizes []int, settings trainer.Settings) (*trainer.Trainer, *engine.Function) {
 	g := G.NewGraph()
 	input := func(name string, shape ...int) *G.Node { return must(ops.Input(g, tensor.Float32, name, shape...)) }
 	inside, source, edge := input("inside", sizes[0]), input("source"), input("edge", sizes[0])

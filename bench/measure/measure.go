@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"gorgonia.org/tensor"
+
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/nets"
 )
@@ -24,14 +24,14 @@ type Case struct {
 	Seed    uint64
 }
 
-func (c Case) device() backend.Device { return cpu.OrDefault((*backend.Handle)(c.Backend)) }
-
-func (c Case) elementBytes() float64 {
+func (c Case) dtype() tensor.Dtype {
 	if c.Net.Float64 {
-		return 8
+		return tensor.Float64
 	}
-	return 4
+	return tensor.Float32
 }
+
+func (c Case) elementBytes() float64 { return float64(c.dtype().Size()) }
 
 // Weights returns the number of weights in the hidden layers.
 func (c Case) Weights() (count float64) {
@@ -94,13 +94,13 @@ func Seconds(ctx context.Context, jobs ...Repeat) ([]float64, error) {
 	return medians, nil
 }
 
-func repeat(device backend.Device, once func() error) Repeat {
+func repeat(on *engine.Backend, once func() error) Repeat {
 	return func(n int) error {
 		for range n {
 			if err := once(); err != nil {
 				return err
 			}
 		}
-		return device.Sync()
+		return on.Wait()
 	}
 }
