@@ -11,6 +11,7 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/curvature"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/internal/sys/peertest"
 )
 
@@ -36,4 +37,21 @@ func TestPeerEveryMeasureAgreesWithPyTorchsDenseMatrices(t *testing.T) {
 		expectClose(t, "the Laplacian", laplacians[0].Float64s(), answer["laplacian"], 1e-12)
 	}
 	sums.expectFew(t, "traces and densities")
+}
+
+func TestPeerAModelsHessianOnBatchesOfDifferentLengthsIsPyTorchs(t *testing.T) {
+	m := sequenceModel(func(q sequence) expr.Value { return counted(q).Add(q.w.Square().Sum().Sqrt()) })
+	batches := []engine.Tensors{sequenceData(1, 3, 4), sequenceData(2, 5, 2)}
+	job := map[string][]float64{"Vector": direction, "Scale": batches[0]["scale"].Data().([]float64)}
+	for _, p := range m.Params() {
+		job["Weights"] = append(job["Weights"], must(p.Value.Values())...)
+	}
+	for _, batch := range batches {
+		job["X"] = append(job["X"], batch["x"].Data().([]float64)...)
+		for _, label := range batch["labels"].Data().([]int) {
+			job["Labels"] = append(job["Labels"], float64(label))
+		}
+	}
+	o := must(curvature.Loss{Model: m, Output: "loss", Data: curvature.InMemory(batches...)}.Hessian(curvature.Settings{Batch: 2}))
+	expectClose(t, "the product", product(t, o), peertest.Run[[]float64](t, "testdata/sequence.py", job), 1e-11)
 }
