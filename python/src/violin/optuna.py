@@ -65,8 +65,10 @@ class ViolinSampler(BaseSampler):
             return {}
         with self._lock:
             trials = _shared.all_trials(study)
-            # The search alone would never move a branch's own parameters.
-            if not (trial.number % 2 and _is_conditional(trials)) and (params := self._query(study, trial, trials, search_space)):
+            # Every other trial explores where the search alone would not: it never moves a branch's own
+            # parameters, and one of its wide rounds, such as repeats against noise, would take every worker.
+            explores = trial.number % 2 and (trials[trial.number - 1].state == TrialState.RUNNING or _is_conditional(trials))
+            if not explores and (params := self._query(study, trial, trials, search_space)):
                 return params
         ranked = _ranked(study, trials)
         if self._seeks_neighbour(trial, ranked):
