@@ -1,6 +1,6 @@
 """Export architectures with both of PyTorch's exporters, beside their values and gradients.
 
-Usage: architectures.py FOLDER [--full] [NAME ...]. Each case becomes NAME-EXPORTER.onnx and
+Usage: architectures.py FOLDER [--full] [NAME ...]. Each case becomes NAME-*.onnx and
 NAME.npz, whose arrays are for other lengths than the export saw.
 """
 
@@ -24,7 +24,8 @@ class Head(nn.Module):
         self.net = net
 
     def forward(self, x):
-        return self.net(x)[0]
+        # Without a mask the model looks for packed sequences, by an op that the older exporter lacks.
+        return self.net(x, attention_mask=torch.ones_like(x) if torch.jit.is_tracing() else None)[0]
 
 
 class Masked(Head):
@@ -105,6 +106,7 @@ def cases(full):
             tokens,
         ),
         "encoder": (encoder, vectors(8)),
+        "fresh": (encoder, vectors(8)),  # whose equal parameters the exporters store once
         "unet": (UNet, images(8)),
         "efficientnet": (vision.efficientnet_b0, images(32)),
         "convnext": (lambda: vision.ConvNeXt(stages, num_classes=5), images(32)),
@@ -113,7 +115,7 @@ def cases(full):
 
 
 def randomise(module):
-    """Moves the parameters that start as constants, and the running statistics, which would hide faults."""
+    """Moves the parameters that start as constants, which would hide faults."""
     with torch.no_grad():
         for p in module.parameters():
             if p.min() == p.max():
@@ -131,28 +133,36 @@ def settle(module, x):
     module.eval()
 
 
-def export(module, x, path, dynamo):
+def export(module, draw, stem):
+    """Writes four files: each exporter's, with its default folding and without."""
+    x = draw(2, 6)
     axes = {0: "batch"} if x.dim() == 4 else {0: "batch", 1: "length"}
-    if dynamo:
-        options = {"dynamic_shapes": [axes], "optimize": not any(isinstance(m, nn.BatchNorm2d) for m in module.modules())}
-    else:
-        options = {"dynamic_axes": {"x": axes}, "do_constant_folding": False}
-    torch.onnx.export(module, (x,), path, input_names=["x"], output_names=["y"], dynamo=dynamo, **options)
+    names = {"input_names": ["x"], "output_names": ["y"]}
+    for fold, suffix in ((False, "plain"), (True, "folded")):
+        path = f"{stem}-script-{suffix}.onnx"
+        torch.onnx.export(module, (x,), path, dynamo=False, dynamic_axes={"x": axes}, do_constant_folding=fold, **names)
+    if isinstance(module, Recurrent):  # torch.export fixes a recurrent layer's length
+        x, axes = draw(2, 9), {0: "batch"}
+    program = torch.onnx.export(module, (x,), dynamic_shapes=[axes], optimize=False, verbose=False, **names)
+    program.save(f"{stem}-dynamo-plain.onnx", external_data=True)
+    program.optimize()
+    program.save(f"{stem}-dynamo-folded.onnx", external_data=True)
 
 
 def write(folder, name, make, draw):
     torch.manual_seed(0)
     module = make()
-    randomise(module)
+    if name != "fresh":
+        randomise(module)
     settle(module, draw(8, 6))
-    for exporter in ("dynamo", "script"):
-        export(module, draw(2, 6), folder / f"{name}-{exporter}.onnx", exporter == "dynamo")
+    export(module, draw, folder / name)
     x = draw(3, 9)
-    y = module.double()(x.double() if x.is_floating_point() else x)
+    x = x.double() if x.is_floating_point() else x
+    y = module.double()(x)
     weights = torch.randn_like(y)
     (y * weights).sum().backward()
     arrays = {"x": x, "y": y.detach(), "weights": weights}
-    arrays |= {key: p.grad for key, p in module.named_parameters() if p.grad is not None}
+    arrays |= {key: p.grad for key, p in module.named_parameters(remove_duplicate=False) if p.grad is not None}
     np.savez(folder / f"{name}.npz", **{key: value.numpy() for key, value in arrays.items()})
 
 

@@ -78,10 +78,10 @@ func (c *converter) step() {
 
 func (c *converter) node(s *scope, source *pb.Node) *node {
 	n := &node{converter: c, source: source, scope: s, attributes: map[string]*pb.Attribute{}}
-	for _, name := range source.Input {
+	for i, name := range source.Input {
 		var v *value
 		if name != "" {
-			v = c.lookup(s, name)
+			v = c.weights.restore(use{source, i}, c.lookup(s, name))
 		}
 		n.inputs = append(n.inputs, v)
 	}

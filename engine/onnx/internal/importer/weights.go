@@ -2,7 +2,10 @@ package importer
 
 import (
 	"bufio"
+	"fmt"
 	"io"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -41,9 +44,14 @@ func (w *weights) initialiser(t *pb.Tensor) *value {
 	return v
 }
 
+// declare adds a parameter, unless it has been. One that the file holds under that name is taken from there.
 func (w *weights) declare(p parameter, role role) expr.Value {
-	if x, found := w.c.Lookup(p.name); found && slices.ContainsFunc(w.made, func(q parameter) bool { return q.name == p.name && q.source == p.source }) {
-		return x // a subgraph is being converted again
+	if own := w.byName[p.name]; own != nil && own.stored != nil && slices.Equal(own.shape, p.shape) {
+		p.source, p.place = own.stored, nil
+	}
+	if at := slices.IndexFunc(w.made, func(q parameter) bool { return q.name == p.name }); at >= 0 && w.same(w.made[at], p) {
+		x, _ := w.c.Lookup(p.name)
+		return x
 	}
 	x := w.c.Param(p.name, nil, p.shape...)
 	if role == statistic {
@@ -51,6 +59,30 @@ func (w *weights) declare(p parameter, role role) expr.Value {
 	}
 	w.made = append(w.made, p)
 	return x
+}
+
+// values returns a parameter's elements by their place.
+func (w *weights) values(p parameter) func(i int) float64 {
+	data := w.c.bytes(p.source)
+	return func(i int) float64 {
+		if p.place != nil {
+			i = p.place(i)
+		}
+		return element(p.source.DataType, data, i).real
+	}
+}
+
+func (w *weights) same(p, q parameter) bool {
+	if !slices.Equal(p.shape, q.shape) || p.source == q.source && p.place == nil && q.place == nil {
+		return slices.Equal(p.shape, q.shape)
+	}
+	first, second := w.values(p), w.values(q)
+	for i := range int(size(p.shape)) {
+		if math.Float64bits(first(i)) != math.Float64bits(second(i)) {
+			return false
+		}
+	}
+	return true
 }
 
 // duplicate returns the result of an Identity. PyTorch's older exporter stores parameters that happen
@@ -85,14 +117,35 @@ func (w *weights) fill(model *engine.Model) {
 			})
 			continue
 		}
-		data := w.c.bytes(p.source)
-		w.c.check(param.Value.Fill(func(i int) float64 {
-			if p.place != nil {
-				i = p.place(i)
-			}
-			return element(p.source.DataType, data, i).real
-		}))
+		w.c.check(param.Value.Fill(w.values(p)))
 	}
 }
 
-func (w *weights) notes() []string { return nil }
+// notes says where the parameters are not those of the exported module.
+func (w *weights) notes() (notes []string) {
+	var derived, lost []string
+	for _, p := range w.made {
+		if w.origin.derived(p.name) {
+			derived = append(derived, p.name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.origin.mentioned)) {
+		if _, found := w.c.Lookup(name); !found && w.origin.kinds[name] == "PARAMETER" && w.byName[name] == nil {
+			lost = append(lost, name)
+		}
+	}
+	remedy := "export with optimize=False"
+	if w.origin.torchScript {
+		remedy = "export with do_constant_folding=False"
+	}
+	const consequence = ", so the gradient and the Hessian are in other parameters than the module's; to keep those, "
+	switch {
+	case w.origin.foldsNorms():
+		notes = append(notes, "the exporter has folded batch norms into the layers before them"+consequence+remedy)
+	case len(derived) > 0:
+		notes = append(notes, fmt.Sprintf("the exporter has computed %d parameters, such as %q, from others%s%s", len(derived), derived[0], consequence, remedy))
+	case len(lost) > 0:
+		notes = append(notes, fmt.Sprintf("the exporter has merged or removed %d parameters, such as %q%s%s", len(lost), lost[0], consequence, remedy))
+	}
+	return notes
+}
