@@ -29,7 +29,7 @@ func Load(path string) (*engine.Model, error) {
 }
 
 // LoadWith is Load with settings. Each note is a sentence on how the exporter has changed the
-// parameters, as by folding a norm into its neighbour. The model's values are right all the same,
+// parameters, as by folding a norm into its neighbour. The model has the file's values all the same,
 // but its gradient and Hessian are in other parameters than the original's.
 func LoadWith(path string, s Settings) (model *engine.Model, notes []string, err error) {
 	if model, notes, err = importer.Load(path, s.Dtype, s.Lengths); err != nil {

@@ -104,7 +104,8 @@ func TestArchitecturesMatchPyTorch(t *testing.T) {
 		name := strings.TrimSuffix(filepath.Base(path), ".onnx")
 		t.Run(name, func(t *testing.T) {
 			architecture, _, _ := strings.Cut(name, "-")
-			want := readArrays(filepath.Join(filepath.Dir(path), architecture+".npz"))
+			own := must(filepath.Glob(strings.TrimSuffix(path, "onnx") + "npz"))
+			want := readArrays(append(own, filepath.Join(filepath.Dir(path), architecture+".npz"))[0])
 			// In float32 a ReLU or a pool may choose otherwise than PyTorch's float64 did, which moves a gradient.
 			for dtype, tolerance := range map[tensor.Dtype]float64{{}: 2e-2, tensor.Float64: 1e-4} {
 				m, notes, err := onnx.LoadWith(path, onnx.Settings{Dtype: dtype})

@@ -7,6 +7,8 @@ import (
 	"github.com/violin/violin/engine/onnx/internal/pb"
 )
 
+var minusInfinity = math.Inf(-1)
+
 // heads returns an input as (rows, heads, positions, width).
 func (n *node) heads(i int, attribute string) expr.Value {
 	x := n.ranked(i, 3, 4)

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"math"
 	"slices"
 
 	"github.com/violin/violin/engine/expr"
@@ -126,8 +125,7 @@ func (n *node) scatter(x, offsets, updates expr.Value) expr.Value {
 	case "add":
 		return x.ScatterAdd(0, offsets, updates)
 	case "none":
-		// The format leaves repeated offsets undefined. Their mean number picks an update
-		// from among or between them, so they are marked as out of range unless the updates agree.
+		// The format leaves repeated offsets undefined, so the run refuses them, as out of range, unless their updates agree.
 		hits := n.Full(0, rows).ScatterAdd(0, offsets, 1)
 		sums := n.Zeros(rows, updates.Len(1)).ScatterAdd(0, offsets, updates.Float())
 		means := sums.Div(hits.Maximum(1).Unsqueeze(1))
@@ -191,5 +189,3 @@ func hardmax(n *node) {
 	x, axis := n.x(0), n.axisAttribute(-1)
 	n.result(x.ArgMax(axis).Unsqueeze(axis).Equal(along(n.Arange(x.Len(axis)), axis, x.Rank())))
 }
-
-var minusInfinity = math.Inf(-1)

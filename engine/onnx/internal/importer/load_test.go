@@ -110,7 +110,7 @@ func TestWhatCannotBeRightIsRefused(t *testing.T) {
 		"training mode":   model([]*pb.Tensor{reals("p", 0.5), training}, node("y Dropout x p on")),
 		"cannot be exact": model([]*pb.Tensor{wholes("k", 1<<52)}, toIntegers, node("y Mul i k")),
 		"index -2 is out": model([]*pb.Tensor{reals("w", 1, 2), wholes("k", -4)}, toIntegers, node("j Div k i"), node("y Gather w j")),
-		"index -1 is out": model([]*pb.Tensor{wholes("k", 0, 1, 1)}, node("y ScatterElements x k x")),
+		"index -1 is out": model([]*pb.Tensor{wholes("k", 0, 1, 1), reals("w", 4, 5, 6)}, node("y ScatterElements x k w")),
 		"has no 5":        model([]*pb.Tensor{wholes("a", 0), wholes("b", 5)}, node("y Slice x a b")),
 		"be a constant":   model(nil, toIntegers, node("y Reshape x i")),
 		"empty":           model([]*pb.Tensor{wholes("a", 1)}, node("y Slice x a a")),

@@ -11,7 +11,7 @@ import (
 type number struct {
 	real   float64
 	whole  int
-	varies bool // whether whole is a token
+	varies bool // whether whole is a token, which it may be in a tensor of reals too
 }
 
 func lengthNumber(length int) number { return number{whole: length, varies: expr.Varies(length)} }
@@ -59,7 +59,7 @@ func castTo(to elementType) folder {
 		case e.varies && to == pb.Tensor_BOOL:
 			return truth(true), c.AtLeast(e.whole, 1)
 		case e.varies:
-			return e, integerTypes[to].bits >= 32
+			return e, integerTypes[to].bits >= 32 || isReal(to)
 		case isReal(to):
 			return realNumber(e.float(from), to), true
 		case !isReal(from):
@@ -81,7 +81,7 @@ type arithmetic struct {
 
 func (a arithmetic) fold(c *converter, typ elementType, in []number) (number, bool) {
 	switch x, y := in[0], in[len(in)-1]; {
-	case isReal(typ) && a.reals != nil:
+	case isReal(typ) && a.reals != nil && !x.varies && !y.varies:
 		return realNumber(a.reals(x.real, y.real), typ), true
 	case isReal(typ):
 	case !x.varies && !y.varies && a.wholes != nil:
@@ -165,7 +165,8 @@ func ofReal(f func(float64) float64) folder {
 func (c *converter) below(typ elementType, x, y number, orEqual bool) (holds, known bool) {
 	switch gap := 1 - truth(orEqual).whole; {
 	case isReal(typ):
-		return x.real < y.real || orEqual && x.real == y.real, true
+		known = !x.varies && !y.varies
+		return known && (x.real < y.real || orEqual && x.real == y.real), known
 	case !x.varies && !y.varies:
 		return x.whole < y.whole || orEqual && x.whole == y.whole, true
 	case !y.short():

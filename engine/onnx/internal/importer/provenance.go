@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,11 @@ const (
 type use struct {
 	node  *pb.Node
 	input int
+}
+
+// setting reports whether the value only adjusts its op, as a bound or an exponent does.
+func (u use) setting() bool {
+	return u.input > 0 && slices.Contains([]string{"Clip", "Dropout", "OneHot", "Pad", "Pow", "Range", "Resize"}, u.node.OpType)
 }
 
 // provenance is what a file tells of where its initialisers came from.
@@ -93,7 +99,9 @@ func (p *provenance) role(t *pb.Tensor) role {
 		return trainable
 	case running || p.kinds[t.Name] == "BUFFER":
 		return statistic
-	case len(p.kinds) > 0 && !p.fromParameters(t.Name) || len(t.Dims) == 0 && len(p.kinds) == 0 && !p.torchScript:
+	case len(p.kinds) > 0 && !p.fromParameters(t.Name):
+		return plainConstant
+	case len(p.kinds) == 0 && !p.torchScript && (len(t.Dims) == 0 || slices.ContainsFunc(p.uses[t.Name], use.setting)):
 		return plainConstant
 	}
 	return trainable
@@ -109,7 +117,8 @@ func (p *provenance) fromParameters(name string) bool {
 	return p.kinds[name] == "" && slices.ContainsFunc(p.uses[name], func(u use) bool {
 		module := p.module(u.node)
 		weighs := slices.Contains([]string{"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN"}, u.node.OpType) && u.input >= 1 && u.input <= 3
-		if !weighs && (len(sources) == 0 || !slices.Contains([]string{"Add", "Mul", "Expand", "Concat"}, u.node.OpType) || len(p.infos[name].GetType().GetTensorType().GetShape().GetDim()) == 0) {
+		several := slices.ContainsFunc(p.infos[name].GetType().GetTensorType().GetShape().GetDim(), func(d *pb.Dimension) bool { return d.GetDimValue() > 1 })
+		if !weighs && (len(sources) == 0 || !several || !slices.Contains([]string{"Add", "Mul", "Expand", "Concat"}, u.node.OpType)) {
 			return false
 		}
 		for target, kind := range p.kinds {
@@ -139,6 +148,18 @@ func (p *provenance) foldsNorms() bool {
 		}
 	}
 	return lost && norms > p.norms
+}
+
+// sharedBias names a folded bias that several convolutions read, if there is one. onnxscript 0.5 names such a
+// bias for the layer's input, so of two layers with one input, as in a ResNet, one gets the other's.
+func (p *provenance) sharedBias() string {
+	for _, name := range slices.Sorted(maps.Keys(p.stored)) {
+		uses := p.uses[name]
+		if p.derived(name) && len(uses) > 1 && !slices.ContainsFunc(uses, func(u use) bool { return u.input != 2 || u.node.Input[0]+"_bias" != name }) {
+			return name
+		}
+	}
+	return ""
 }
 
 // call returns the op of PyTorch that a node stems from, and the parameters and buffers that it was given.

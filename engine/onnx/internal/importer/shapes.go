@@ -278,8 +278,8 @@ func rangeOf(n *node) {
 // realCount is the length of a Range of reals, whose limit may be a varying length that was cast.
 func (n *node) realCount() int {
 	start, step := single(n, n.realsIn(0)), single(n, n.realsIn(2))
-	if o := n.in(1).origin; o != nil && o.is("Cast", "CastLike") && isInteger(o.in(0).typ) && start == 0 && step == 1 {
-		return n.count(0, single(n, o.lengthsIn(0)), 1)
+	if limit := single(n, n.static(1)); limit.varies && start == 0 && step == 1 {
+		return limit.whole
 	}
 	steps := realNumber(single(n, n.realsIn(1))-start, n.in(0).typ).real / step
 	if !(steps < longest) {

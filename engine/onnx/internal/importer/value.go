@@ -157,7 +157,14 @@ func (c *converter) buildConstant(v *value) expr.Value {
 	if slices.ContainsFunc(elements, func(e number) bool { return e.varies }) {
 		var parts []expr.Value
 		for _, e := range elements {
-			parts = append(parts, c.Full(c.length(e), 1))
+			switch {
+			case !isReal(v.typ):
+				parts = append(parts, c.Full(c.length(e), 1))
+			case e.varies:
+				parts = append(parts, c.Full(e.whole, 1).Float())
+			default:
+				parts = append(parts, c.Vector(e.real))
+			}
 		}
 		return expr.Concat(0, parts[0], parts[1:]...).Reshape(v.shape...)
 	}

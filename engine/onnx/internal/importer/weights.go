@@ -147,5 +147,8 @@ func (w *weights) notes() (notes []string) {
 	case len(lost) > 0:
 		notes = append(notes, fmt.Sprintf("the exporter has merged or removed %d parameters, such as %q%s%s", len(lost), lost[0], consequence, remedy))
 	}
+	if name := w.origin.sharedBias(); name != "" {
+		notes = append(notes, fmt.Sprintf("the exporter has given several layers the one bias %q, so the file's values are not the module's; %s", name, remedy))
+	}
 	return notes
 }
