@@ -77,12 +77,12 @@ linters:
             - github.com/violin/violin/internal/file
             - github.com/violin/violin/internal/numeric
             - github.com/violin/violin/internal/search
-        # All other code uses the engine as a user does. Anchoring keeps a checkout's own name from matching.
+        # These use the engine as a user does. The exceptions are parts of the engine.
         public:
           list-mode: lax
           files:
             - ${config-path}/{nets,violin,cmd,examples,bench,scripts,internal/search,internal/numeric}/**
-            - "!${config-path}/internal/numeric/{linear,optim}/**"
+            - "!${config-path}/internal/numeric/{linear,optim,lanczos}/**"
             - "!$test"
           deny:
             - {pkg: github.com/violin/violin/internal/compiler, desc: use engine and engine/expr}

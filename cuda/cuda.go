@@ -6,7 +6,6 @@
 package cuda
 
 import (
-	"errors"
 	"fmt"
 	"sync"
 
@@ -23,8 +22,6 @@ type Settings struct {
 	Index int
 	// Precision is what large float32 products round their factors to.
 	Precision Precision
-	// TF32 is another way to set Precision to TF32.
-	TF32 bool
 }
 
 // Precision is a type for the factors of large float32 products. Sums and arrays stay
@@ -85,13 +82,8 @@ var opened = struct {
 // Products use cuBLAS 12 or 13 if it can be loaded. The environment variable
 // VIOLIN_CUBLAS may hold its path, or "off".
 func Open(settings Settings) (*engine.Backend, error) {
-	switch {
-	case settings.Precision < Float32 || settings.Precision > BFloat16:
+	if settings.Precision < Float32 || settings.Precision > BFloat16 {
 		return nil, fmt.Errorf("there is no precision %d", settings.Precision)
-	case settings.TF32 && settings.Precision == BFloat16:
-		return nil, errors.New("the settings ask for both TF32 and BFloat16")
-	case settings.TF32:
-		settings.Precision, settings.TF32 = TF32, false
 	}
 	opened.Lock()
 	defer opened.Unlock()

@@ -245,17 +245,15 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 	freed.Free()
 	_, missing := Open(Settings{Index: 99})
 	_, unknown := Open(Settings{Precision: 3})
-	_, both := Open(Settings{Precision: BFloat16, TF32: true})
 	for want, err := range map[string]error{
-		"on another device":      runner.Run(1, []backend.View{{Memory: backendtest.Must(cpu.Alloc(20))(t)}}),
-		"4 to 24 lie outside":    runner.Run(1, []backend.View{{Memory: own, Offset: 4}}),
-		"outside a block of 0":   runner.Run(1, []backend.View{{Memory: freed}}),
-		"was run with 0":         runner.Run(1, nil),
-		"17 to 21 lie outside":   own.Write(17, make([]byte, 4)),
-		"-1 to 3 lie outside":    own.Read(-1, make([]byte, 4)),
-		"there is no cuda:99; ":  missing,
-		"no precision 3":         unknown,
-		"both TF32 and BFloat16": both,
+		"on another device":     runner.Run(1, []backend.View{{Memory: backendtest.Must(cpu.Alloc(20))(t)}}),
+		"4 to 24 lie outside":   runner.Run(1, []backend.View{{Memory: own, Offset: 4}}),
+		"outside a block of 0":  runner.Run(1, []backend.View{{Memory: freed}}),
+		"was run with 0":        runner.Run(1, nil),
+		"17 to 21 lie outside":  own.Write(17, make([]byte, 4)),
+		"-1 to 3 lie outside":   own.Read(-1, make([]byte, 4)),
+		"there is no cuda:99; ": missing,
+		"no precision 3":        unknown,
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

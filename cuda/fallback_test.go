@@ -72,7 +72,7 @@ func TestAPlantedFaultInEachPathEndsInTheFallback(t *testing.T) {
 // The self-test cannot see all that the driver will later be given.
 func TestALaterRefusalEndsInTheFallback(t *testing.T) {
 	want := exercise(t, cpu.OrDefault(nil))
-	for _, p := range (gpu.Formulas | gpu.Endings | gpu.Graphs).Each() {
+	for _, p := range (gpu.Formulas | gpu.Epilogues | gpu.Graphs).Each() {
 		t.Run(p.String(), func(t *testing.T) {
 			text, d := notices(t), newDevice(t, gpu.Options{Paths: fast})
 			check(t, d.SelfTest())

@@ -94,7 +94,7 @@ func TestTheKernelNamesThePrecisionInUse(t *testing.T) {
 		Settings
 		suffix      string
 		least, most float64
-	}{{Settings{}, "", 0, 1e-6}, {Settings{TF32: true}, "-tf32", 1e-4, 1e-3}, {Settings{Precision: BFloat16}, "-bf16", 1e-3, 1e-2}} {
+	}{{Settings{}, "", 0, 1e-6}, {Settings{Precision: TF32}, "-tf32", 1e-4, 1e-3}, {Settings{Precision: BFloat16}, "-bf16", 1e-3, 1e-2}} {
 		on, want := backendtest.Must(Open(c.Settings))(t), "cublas"
 		tensor := Paths(on)[1]
 		switch {
@@ -112,9 +112,6 @@ func TestTheKernelNamesThePrecisionInUse(t *testing.T) {
 		if off := distance(t, (*backend.Handle)(on).Device(), f); !(c.least <= off && off < c.most) || on.Kernel() != want+c.suffix {
 			t.Errorf("with %+v, %s is off by %.2g", c.Settings, on.Kernel(), off)
 		}
-	}
-	if backendtest.Must(Open(Settings{TF32: true}))(t) != backendtest.Must(Open(Settings{Precision: TF32}))(t) {
-		t.Error("the two ways to ask for TF32 give two back ends")
 	}
 }
 

@@ -109,7 +109,7 @@ func TestEveryOptimiserEndsTheGradientsProduct(t *testing.T) {
 			continue
 		}
 		written := map[gpu.Path]int64{}
-		for _, paths := range []gpu.Path{fast, fast &^ gpu.Endings} {
+		for _, paths := range []gpu.Path{fast, fast &^ gpu.Epilogues} {
 			d := deviceWith(t, gpu.Options{Paths: paths})
 			tr := newTraining(t, nets.Net{Dim: dim, Hidden: []int{width}}, 4, first, trainer.Settings{Backend: backendOf(d)})
 			t.Setenv("STANDIN_WATCH", fmt.Sprint(4*dim*width))
@@ -118,7 +118,7 @@ func TestEveryOptimiserEndsTheGradientsProduct(t *testing.T) {
 				check(t, d.Sync())
 			}).Written
 		}
-		if saved := written[fast&^gpu.Endings] - written[fast]; saved != 4*dim*width {
+		if saved := written[fast&^gpu.Epilogues] - written[fast]; saved != 4*dim*width {
 			t.Errorf("with %s, an ending saves writing %d bytes", name, saved)
 		}
 	}

@@ -116,8 +116,8 @@ func TestAHundredStepsOfEachOptimiserMatchTheCPU(t *testing.T) {
 	}
 }
 
-// An ending takes aligned rows 16 bytes at a time, and one element at a time if it has many buffers.
-func TestEndingsOnEveryKindOfTile(t *testing.T) {
+// An epilogue takes aligned rows 16 bytes at a time, and one element at a time if it has many buffers.
+func TestEpiloguesOnEveryKindOfTile(t *testing.T) {
 	eachWay(t, func(t *testing.T, d *gpu.Device, w way) {
 		for _, dtype := range w.dtypes() {
 			for _, c := range []struct {

@@ -45,8 +45,8 @@ func (e *example) input(draw func() float64, s ...int) *G.Node {
 	return e.inputs[len(e.inputs)-1]
 }
 
-func (e *example) weight(spread float64, s ...int) *G.Node {
-	return e.input(func() float64 { return spread * e.random.NormFloat64() }, s...)
+func (e *example) weight(deviation float64, s ...int) *G.Node {
+	return e.input(func() float64 { return deviation * e.random.NormFloat64() }, s...)
 }
 
 // check holds the outputs to the tape machine's, and returns them.

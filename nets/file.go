@@ -30,11 +30,6 @@ func (f Fitted) Save(path string) error {
 	return file.Write(path)
 }
 
-// Load is Read with no setting but the activation.
-func Load(path string, activation Activation) (Fitted, error) {
-	return Read(path, ReadSettings{Activation: activation})
-}
-
 // ReadSettings supplies what a file from PyTorch cannot show. What the file does state
 // must agree with it.
 type ReadSettings struct {

@@ -70,14 +70,14 @@ func TestSavedNetsLoadUnchanged(t *testing.T) {
 		if err := want.Save(path); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := Load(path, ""); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := Read(path, ReadSettings{}); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("saved %+v, loaded %+v with error %v", want, got, err)
 		}
 	}
 }
 
 func TestVersion1StaysReadable(t *testing.T) {
-	f, err := Load("testdata/version1.safetensors", "")
+	f, err := Read("testdata/version1.safetensors", ReadSettings{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +88,7 @@ func TestVersion1StaysReadable(t *testing.T) {
 }
 
 func TestVersion2StaysReadable(t *testing.T) {
-	f, err := Load("testdata/version2.safetensors", "")
+	f, err := Read("testdata/version2.safetensors", ReadSettings{})
 	if err != nil {
 		t.Fatal(err)
 	}

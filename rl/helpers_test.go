@@ -34,9 +34,9 @@ func meanReturn(t testing.TB, env Environment, policy nets.Policy, episodes int)
 }
 
 // drawn returns Gaussian values in the layout of like.
-func drawn(random *rand.Rand, spread float64, like [][]float64) (values [][]float64) {
+func drawn(random *rand.Rand, deviation float64, like [][]float64) (values [][]float64) {
 	for _, v := range like {
-		values = append(values, gaussian(random, 1, len(v), spread).RawMatrix().Data)
+		values = append(values, gaussian(random, 1, len(v), deviation).RawMatrix().Data)
 	}
 	return values
 }

@@ -39,7 +39,7 @@ func Example(dim int, seed uint64) (*Task, error) {
 	}
 	random := rand.New(rand.NewPCG(seed, 0x6578616d706c65))
 	w1, w2 := gaussian(random, 2*dim, dim, math.Sqrt(1/float64(dim))), gaussian(random, dim, 2*dim, math.Sqrt(1.125/float64(dim)))
-	env := &simulated{states: dim, actions: dim, horizon: 10, spread: 0.5, step: func(state, action []float64) ([]float64, float64) {
+	env := &simulated{states: dim, actions: dim, horizon: 10, deviation: 0.5, step: func(state, action []float64) ([]float64, float64) {
 		hidden := times(w1, floats.AddTo(make([]float64, dim), state, action))
 		for i, x := range hidden {
 			hidden[i] = math.Tanh(x)
@@ -77,7 +77,7 @@ func LQR(seed uint64) (*Task, error) {
 	a.Scale(1.05/cmplxs.Norm(eigen.Values(nil), math.Inf(1)), a)
 	var both mat.Dense
 	both.Augment(a, b)
-	env := &simulated{states: states, actions: actions, horizon: 20, spread: 1, step: func(state, action []float64) ([]float64, float64) {
+	env := &simulated{states: states, actions: actions, horizon: 20, deviation: 1, step: func(state, action []float64) ([]float64, float64) {
 		return times(&both, slices.Concat(state, action)), -floats.Dot(state, state) - floats.Dot(action, action)
 	}}
 
@@ -94,9 +94,9 @@ func LQR(seed uint64) (*Task, error) {
 	}, cmp.Or(g.err, err)
 }
 
-func gaussian(random *rand.Rand, rows, cols int, spread float64) *mat.Dense {
+func gaussian(random *rand.Rand, rows, cols int, deviation float64) *mat.Dense {
 	values := white(random, rows*cols)()
-	floats.Scale(spread, values)
+	floats.Scale(deviation, values)
 	return mat.NewDense(rows, cols, values)
 }
 
@@ -109,7 +109,7 @@ func times(m *mat.Dense, x []float64) []float64 {
 // simulated is an environment with a Gaussian start and no bounds.
 type simulated struct {
 	states, actions, horizon int
-	spread                   float64
+	deviation                float64
 	step                     func(state, action []float64) (next []float64, reward float64)
 
 	state []float64
@@ -124,7 +124,7 @@ func (s *simulated) Spec() Spec {
 }
 
 func (s *simulated) start(random *rand.Rand) []float64 {
-	return gaussian(random, 1, s.states, s.spread).RawMatrix().Data
+	return gaussian(random, 1, s.states, s.deviation).RawMatrix().Data
 }
 
 func (s *simulated) Reset(_ context.Context, seed uint64) ([]float64, error) {

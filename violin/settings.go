@@ -9,7 +9,6 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/internal/sys/hostmem"
@@ -66,8 +65,6 @@ type Settings struct {
 	// Repeats averages so many evaluations for each of the Learner's queries, for a
 	// noisy reward; 0 means 1.
 	Repeats int
-	// Backend is not read: the default method has no net, and a Learner has its own.
-	Backend *engine.Backend
 
 	// Probes widens each round to at least this many probes, to keep many workers busy.
 	// Without it, most rounds of the default method in a few coordinates are one query.

@@ -29,7 +29,7 @@ func serve() error {
 	if len(os.Args) != 3 {
 		return errors.New("usage: peers MODEL BATCH")
 	}
-	net, err := nets.Load(os.Args[1], nets.Tanh)
+	net, err := nets.Read(os.Args[1], nets.ReadSettings{Activation: nets.Tanh})
 	if err != nil {
 		return err
 	}

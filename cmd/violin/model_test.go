@@ -20,7 +20,7 @@ func TestARunSavesItsNetInTheUsersUnitsAndCanStartFromIt(t *testing.T) {
 		saved, common := filepath.Join(folder, "model.safetensors"), "optimize --dim 3 --bounds -1:2 --start 1 --json "
 		r := decode[searchReport](t, invoke(t, common+flags+" --budget 300 --out "+folder+" --", self("hill")...), 0)
 		best := &train.Data{Inputs: tensor.New(tensor.WithShape(1, 3), tensor.WithBacking(numbers(t, r.BestAction)))}
-		p := backendtest.Must(train.EvaluateTerms(t.Context(), backendtest.Must(nets.Load(saved, ""))(t), best, nil, train.Value))(t)
+		p := backendtest.Must(train.EvaluateTerms(t.Context(), backendtest.Must(nets.Read(saved, nets.ReadSettings{}))(t), best, nil, train.Value))(t)
 		gain := math.Abs(float64(r.BestReward) - hill([]float64{1, 1, 1}))
 		if values, err := gorgon.FloatsOf(p.Value); err != nil || numtest.Far(values[0], float64(r.BestReward), 0.2*gain) {
 			t.Errorf("%s: the saved net gives %v where the reward is %v; %v", flags, values, r.BestReward, err)

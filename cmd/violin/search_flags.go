@@ -196,7 +196,7 @@ func (f *searchFlags) chooseModel(ctx context.Context, s *search, defaults model
 		}
 	}
 	if f.startModel != "" {
-		start, err := nets.Load(f.startModel, given.Activation)
+		start, err := nets.Read(f.startModel, nets.ReadSettings{Activation: given.Activation})
 		if err != nil {
 			return err
 		}

@@ -11,9 +11,9 @@ import (
 	"github.com/violin/violin/internal/numeric/optim"
 )
 
-// logitSpread is the deviation of drawn logits. It keeps a row well inside its ball,
+// logitDeviation is the deviation of drawn logits. It keeps a row well inside its ball,
 // and the rows of a matrix apart.
-const logitSpread = 0.5
+const logitDeviation = 0.5
 
 // Params returns the parameters themselves, on the back end, for other programs to read.
 // They belong to the trainer, or to its model. After writing to one that has bounds, call [Trainer.Reset].
@@ -50,7 +50,7 @@ func (t *Trainer) start(random *rand.Rand) (err error) {
 				err = t.findLogits(i)
 			}
 		case logits > 0:
-			err = t.state[logits].Randomize(random, logitSpread)
+			err = t.state[logits].Randomize(random, logitDeviation)
 		case p.Spread > 0:
 			err = t.state[i].Randomize(random, p.Spread)
 		}

@@ -19,8 +19,8 @@ import (
 func Convnet(side int, channels []int, classes int, dropout float64) (loss, predict *engine.Function, params []trainer.Param) {
 	g := G.NewGraph()
 	var weights G.Nodes
-	weight := func(name string, spread float64, shape ...int) *G.Node {
-		weights, params = append(weights, must(ops.Input(g, tensor.Float32, name, shape...))), append(params, trainer.Param{Spread: spread})
+	weight := func(name string, deviation float64, shape ...int) *G.Node {
+		weights, params = append(weights, must(ops.Input(g, tensor.Float32, name, shape...))), append(params, trainer.Param{Spread: deviation})
 		return weights[len(weights)-1]
 	}
 	image, label := must(ops.Input(g, tensor.Float32, "image", channels[0], side, side)), must(ops.Input(g, tensor.Int, "label"))

@@ -28,7 +28,7 @@ func Recurrent(steps, dim, width int, on *engine.Backend) *trainer.Trainer {
 	misses := must(loop.Apply(append(G.Nodes{start, xs, ys}, weights...)...))[1]
 	loss := must(must(must(engine.Import(append(weights, xs, ys), misses)).Batch(4, 5)).Mean())
 
-	spread := 1 / math.Sqrt(float64(width))
-	params := []trainer.Param{{Spread: spread}, {Spread: spread / 2}, {}, {Spread: spread}}
+	deviation := 1 / math.Sqrt(float64(width))
+	params := []trainer.Param{{Spread: deviation}, {Spread: deviation / 2}, {}, {Spread: deviation}}
 	return must(trainer.New(loss, params, trainer.Settings{ClipNorm: 1, Backend: on}))
 }

@@ -97,7 +97,7 @@ func fit(tb testing.TB, net nets.Net, d *Data, s Settings) Result {
 
 func predictions(tb testing.TB, model nets.Fitted, d *Data) *Predictions {
 	tb.Helper()
-	p, err := Evaluate(tb.Context(), model, d, nil)
+	p, err := EvaluateTerms(tb.Context(), model, d, nil)
 	if err != nil {
 		tb.Fatal(err)
 	}

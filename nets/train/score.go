@@ -68,16 +68,16 @@ func (t *tally) add(f field, rows []int, result *engine.Array) error {
 func (t *tally) scores() (scores []Score) {
 	for _, f := range labelFields {
 		for target := 0; target < t.targets && t.labels[f] != nil; target++ {
-			var count, squares, spread float64
+			var count, squares, variation float64
 			for j := target * t.perTarget(f); j < (target+1)*t.perTarget(f); j++ {
 				m := t.labels[f][j]
-				count, squares, spread = count+m.Count(), squares+t.squares[f][j], spread+m.Count()*m.MeanSquare(m.Mean())
+				count, squares, variation = count+m.Count(), squares+t.squares[f][j], variation+m.Count()*m.MeanSquare(m.Mean())
 			}
-			if spread == 0 {
-				spread = math.NaN()
+			if variation == 0 {
+				variation = math.NaN()
 			}
 			if count > 0 {
-				scores = append(scores, Score{Label(f.String()), target, math.Sqrt(squares / count), 1 - squares/spread})
+				scores = append(scores, Score{Label(f.String()), target, math.Sqrt(squares / count), 1 - squares/variation})
 			}
 		}
 	}

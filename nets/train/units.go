@@ -26,7 +26,7 @@ const (
 	// leastSizeShare is the least that a label's mean square counts for, as a share of
 	// the typical one: labels under a tenth of the typical size are not magnified further.
 	leastSizeShare = 0.01
-	// mostOffset is the ratio of a column's mean to its spread that leaves float32 three digits.
+	// mostOffset is the ratio of a column's mean to its standard deviation that leaves float32 three digits.
 	mostOffset = 1e4
 	// mostScale keeps the ratio of an output's scale to an input's within float32's range.
 	mostScale = 1e15
@@ -66,7 +66,7 @@ func newUnits(s *dataset, net nets.Net, labels []field, rows []int) *units {
 		u.size[value][0] = stat.Entropy(shares)
 		return u
 	}
-	// Where the values show no spread, the derivatives tell the output's scale.
+	// Where the values show no standard deviation, the derivatives tell the output's scale.
 	natural := u.output.Scale
 	u.output.Scale = slices.Repeat([]float64{1}, s.targets)
 	u.measure(s, fields, stats)
@@ -85,8 +85,8 @@ func newUnits(s *dataset, net nets.Net, labels []field, rows []int) *units {
 	// A label that is nearly zero throughout, such as a plane's curvature, must not swamp the rest.
 	for _, f := range labels {
 		for t, scale := range u.output.Scale {
-			spread := natural[t] / scale
-			floor := leastSizeShare * u.typical(s, f) * spread * spread
+			deviation := natural[t] / scale
+			floor := leastSizeShare * u.typical(s, f) * deviation * deviation
 			u.size[f][t] = max(u.size[f][t], floor, tiny)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 
 // The first weights are normal with a variance of 1 over the fan-in (LeCun's rule), but for these.
 const (
-	// biasSpread makes hidden biases differ, which gives an odd activation even parts to work with.
-	biasSpread = 0.5
+	// biasDeviation makes hidden biases differ, which gives an odd activation even parts to work with.
+	biasDeviation = 0.5
 	// lastShare shrinks the last layer, which then leaves little noise to unlearn.
 	lastShare = 0.1
 	// The first attempt's first layer is 1 + detail/dim times larger, since data in few
@@ -98,7 +98,7 @@ func (t *task) draw() error {
 	for i, array := range t.params {
 		p := params[i]
 		if !isWeight(p) {
-			p.Spread = biasSpread
+			p.Spread = biasDeviation
 		}
 		switch layer := i / perLayer; {
 		case layer == len(t.net.Hidden) && !isWeight(p):

@@ -108,7 +108,10 @@ func open(device string) (*engine.Backend, error) {
 	if device == "cpu" {
 		return engine.CPU(engine.CPUSettings{})
 	}
-	return cuda.Open(cuda.Settings{TF32: device == "cuda+tf32"})
+	if device == "cuda+tf32" {
+		return cuda.Open(cuda.Settings{Precision: cuda.TF32})
+	}
+	return cuda.Open(cuda.Settings{})
 }
 
 func load(path string, on *engine.Backend) (arrays []*engine.Array, err error) {

@@ -16,10 +16,10 @@ began = time.perf_counter()
 width, batch, epochs = map(int, sys.argv[3:])
 data, rng = dict(np.load(sys.argv[1])), np.random.default_rng(0)
 rows, dim = data["a"].shape
-shift, scale, mean, spread = data["a"].mean(0), data["a"].std(0), data["value"].mean(), data["value"].std()
-data["a"], data["value"] = (data["a"] - shift) / scale, (data["value"] - mean) / spread
+shift, scale, mean, std = data["a"].mean(0), data["a"].std(0), data["value"].mean(), data["value"].std()
+data["a"], data["value"] = (data["a"] - shift) / scale, (data["value"] - mean) / std
 if "gradient" in data:
-    data["gradient"] *= scale / spread
+    data["gradient"] *= scale / std
 sizes = {name: float(np.mean(x[:5000] ** 2)) for name, x in data.items()}
 data = jax.device_put(data)
 
@@ -44,8 +44,8 @@ def step(state, data, index):
 
 
 step, judge = jax.jit(step, donate_argnums=0), jax.jit(loss)
-spreads = {(width, dim): dim**-0.5, (width,): 0.5}
-params = [jnp.float32(rng.normal(0, s, shape)) for shape, s in spreads.items()]
+stds = {(width, dim): dim**-0.5, (width,): 0.5}
+params = [jnp.float32(rng.normal(0, s, shape)) for shape, s in stds.items()]
 params += [jnp.float32(rng.normal(0, 0.1 * width**-0.5, width)), jnp.zeros(())]
 state = (params, *([jnp.zeros(p.shape) for p in params] for _ in range(2)), jnp.zeros(()))
 held, training = np.split(rng.permutation(rows).astype(np.int32), [5000])
@@ -59,7 +59,7 @@ for _ in range(epochs):
         least, best = now, [np.array(p) for p in state[0]]
 w1 = best[0] / scale
 save_file(
-    {"0.weight": w1, "0.bias": best[1] - w1 @ shift, "2.weight": best[2][None] * spread, "2.bias": best[3][None] * spread + mean},
+    {"0.weight": w1, "0.bias": best[1] - w1 @ shift, "2.weight": best[2][None] * std, "2.bias": best[3][None] * std + mean},
     sys.argv[2],
 )
 print(f'{{"seconds": {time.perf_counter() - began}, "validation_loss": {least}}}')

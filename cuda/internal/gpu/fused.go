@@ -117,8 +117,8 @@ func (s *fusedStep) bind(rows int) {
 }
 
 // locate fills the table, and reports whether a domain's rows can be moved 16 bytes at a time.
-// An ending takes the product from shared memory, and ignores its entry.
-func (s *fusedStep) locate(rows, cols int, isEnding bool) (aligned bool) {
+// An epilogue takes the product from shared memory, and ignores its entry.
+func (s *fusedStep) locate(rows, cols int, isEpilogue bool) (aligned bool) {
 	var bits kernels.Address
 	s.table = s.table[:0]
 	add := func(at kernels.Address, wide bool) {
@@ -130,7 +130,7 @@ func (s *fusedStep) locate(rows, cols int, isEnding bool) (aligned bool) {
 		if load.InMemory() {
 			add(s.address(load.Buffer), load.Access == plan.Each || load.Access == plan.PerCol)
 		} else if load.Access == plan.Produced {
-			add(s.produced.at, !isEnding)
+			add(s.produced.at, !isEpilogue)
 		}
 	}
 	for i, store := range s.Stores {

@@ -12,26 +12,26 @@ import (
 type library struct {
 	fixed    [2][kernels.Count]*Function // for 4 and 8 bytes an element
 	formulas map[string]*Function
-	ended    map[endedKernel]*Function
+	ended    map[epilogueKernel]*Function
 }
 
-// endedKernel is a product with the code of an ending.
-type endedKernel struct {
-	kernel kernels.Kernel
-	size   int
-	ending string
+// epilogueKernel is a product with the code of an epilogue.
+type epilogueKernel struct {
+	kernel   kernels.Kernel
+	size     int
+	epilogue string
 }
 
 func newLibrary() *library {
-	return &library{formulas: map[string]*Function{}, ended: map[endedKernel]*Function{}}
+	return &library{formulas: map[string]*Function{}, ended: map[epilogueKernel]*Function{}}
 }
 
-func (d *Device) load(k endedKernel) (*Function, error) {
+func (d *Device) load(k epilogueKernel) (*Function, error) {
 	sharedBytes := sharedLimit
 	if k.kernel.OnTensorCores() {
 		sharedBytes = k.kernel.Tiling(k.size).SharedBytes(k.size)
 	}
-	functions, err := d.card.Load(k.kernel.Module(k.size, k.ending), sharedBytes, k.kernel.Name(k.size))
+	functions, err := d.card.Load(k.kernel.Module(k.size, k.epilogue), sharedBytes, k.kernel.Name(k.size))
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (m *machine) function(k kernels.Kernel) *Function {
 	f := &m.library.fixed[m.size/8][k]
 	if *f == nil && m.failure == nil {
 		var err error
-		*f, err = m.load(endedKernel{kernel: k, size: m.size})
+		*f, err = m.load(epilogueKernel{kernel: k, size: m.size})
 		m.check(blame(err, pathOf(k)))
 	}
 	return *f
@@ -62,9 +62,9 @@ type formula struct {
 	function *Function
 }
 
-// ending is a product's kernel that runs a fused step.
-type ending struct {
-	endedKernel
+// epilogue is a product's kernel that runs a fused step.
+type epilogue struct {
+	epilogueKernel
 	function *Function
 }
 
@@ -75,16 +75,16 @@ func (m *machine) compile() bool {
 		m.fallBack(Formulas, err)
 		return false
 	}
-	for _, e := range m.endings {
-		if e.function = m.library.ended[e.endedKernel]; e.function != nil {
+	for _, e := range m.epilogues {
+		if e.function = m.library.ended[e.epilogueKernel]; e.function != nil {
 			continue
 		}
 		var err error
-		if e.function, err = m.load(e.endedKernel); err != nil {
-			m.fallBack(Endings, err)
+		if e.function, err = m.load(e.epilogueKernel); err != nil {
+			m.fallBack(Epilogues, err)
 			return false
 		}
-		m.library.ended[e.endedKernel] = e.function
+		m.library.ended[e.epilogueKernel] = e.function
 	}
 	return true
 }

@@ -22,11 +22,11 @@ type machine struct {
 	temporary, produced memory
 
 	// What the last binding needs, or why it cannot run.
-	wanted   []want
-	formulas []*formula
-	endings  []*ending
-	refusal  error
-	indexes  bool // some step may meet an index out of range
+	wanted    []want
+	formulas  []*formula
+	epilogues []*epilogue
+	refusal   error
+	indexes   bool // some step may meet an index out of range
 
 	moves    mover
 	combines combiner

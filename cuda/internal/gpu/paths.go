@@ -14,13 +14,13 @@ type Path uint8
 
 // The fast paths, in the order in which they are checked.
 const (
-	Formulas Path = 1 << iota // fused steps are compiled
-	Tensor                    // large float32 products run on tensor cores
-	BLAS                      // large products that no formula ends run in cuBLAS
-	Endings                   // an update runs inside the product that feeds it
-	Graphs                    // a run that repeats is one graph
-	Uploads                   // uploads overlap the work before them
-	AllPaths = 1<<len(pathNames) - 1
+	Formulas  Path = 1 << iota // fused steps are compiled
+	Tensor                     // large float32 products run on tensor cores
+	BLAS                       // large products that no formula ends run in cuBLAS
+	Epilogues                  // an update runs inside the product that feeds it
+	Graphs                     // a run that repeats is one graph
+	Uploads                    // uploads overlap the work before them
+	AllPaths  = 1<<len(pathNames) - 1
 )
 
 var pathNames = [...]string{"formulas", "tensor", "cublas", "endings", "graphs", "uploads"}

@@ -36,7 +36,7 @@ type product struct {
 	batch, m, n, k int // m over all blocks, and k over all terms
 	large          bool
 	then           *fusedStep
-	mayEnd, ends   bool // whether then could run inside our kernel, and whether it does
+	mayFuse, ends  bool // whether then could run inside our kernel, and whether it does
 }
 
 func newProductStep(r *runner, p *plan.Product) (s *productStep, err error) {
@@ -65,7 +65,7 @@ func (s *productStep) bind(rows int) {
 	}
 	s.limit(s.batch, s.m, s.n, s.k)
 	s.large = s.options.Eager || float64(s.batch)*float64(s.m)*float64(s.n)*float64(s.k) >= largeWork
-	s.mayEnd = s.then != nil && s.options.has(Endings) && ptx.CanEnd(s.Then)
+	s.mayFuse = s.then != nil && s.options.has(Epilogues) && ptx.CanBeEpilogue(s.Then)
 	if s.method = &s.tiled; s.prefersBLAS() {
 		s.method = &s.blas
 	}
@@ -75,14 +75,14 @@ func (s *productStep) bind(rows int) {
 	}
 }
 
-// prefersBLAS keeps for our kernels what cuBLAS cannot do: an ending, bfloat16 factors in float32
+// prefersBLAS keeps for our kernels what cuBLAS cannot do: an epilogue, bfloat16 factors in float32
 // arrays, and a bound on the rounding of a very long inner axis.
 func (s *productStep) prefersBLAS() bool {
 	if !s.options.has(BLAS) || !s.large || s.dtype == ir.Float32 && s.k > plan.LongInner {
 		return false
 	}
 	tensor, precision := s.tiled.tiling().Kernel.OnTensorCores(), s.options.Precision
-	ends := s.mayEnd && s.k <= shallow && s.dtype == ir.Float32 && (tensor || precision != TF32)
+	ends := s.mayFuse && s.k <= shallow && s.dtype == ir.Float32 && (tensor || precision != TF32)
 	return !ends && (!tensor || precision != BFloat16)
 }
 

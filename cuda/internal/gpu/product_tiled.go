@@ -22,9 +22,9 @@ const (
 // several terms. If the tiles are too few to fill a card, the inner length is split too.
 type tiledProduct struct {
 	*product
-	passes []pass
-	kernel kernels.Kernel
-	ending ending
+	passes   []pass
+	kernel   kernels.Kernel
+	epilogue epilogue
 }
 
 // pass is one launch.
@@ -64,16 +64,16 @@ func (t *tiledProduct) bind(rows int) {
 		}
 	}
 	first := &t.passes[0]
-	if t.ends = t.mayEnd && len(t.passes) == 1 && first.grid.Y == 1; !t.ends {
+	if t.ends = t.mayFuse && len(t.passes) == 1 && first.grid.Y == 1; !t.ends {
 		return
 	}
 	first.args.End, first.args.Ending = kernels.EndFormula, kernels.Ending{Rows: t.m, Cols: t.n}
-	if t.ending.kernel != t.kernel {
-		code, err := ptx.Ending(t.Then, t.dtype, tiling)
-		t.ending.endedKernel = endedKernel{t.kernel, t.size, code}
+	if t.epilogue.kernel != t.kernel {
+		code, err := ptx.Epilogue(t.Then, t.dtype, tiling)
+		t.epilogue.epilogueKernel = epilogueKernel{t.kernel, t.size, code}
 		t.refuse(err)
 	}
-	t.endings = append(t.endings, &t.ending)
+	t.epilogues = append(t.epilogues, &t.epilogue)
 }
 
 // splits returns into how many parts the inner length may be cut, so that so many tiles fill a card.
@@ -81,7 +81,7 @@ func (t *tiledProduct) splits(tiling kernels.Tiling, tiles int) int {
 	// With half as many tiles as fit, every multiprocessor already has one.
 	splits, least := busyThreads/tiling.Threads/tiles, 3
 	if tiling.Kernel.OnTensorCores() {
-		splits, least = busyTensorBlocks/tiles, 2+flag(t.mayEnd)
+		splits, least = busyTensorBlocks/tiles, 2+flag(t.mayFuse)
 	}
 	if splits < least {
 		return 1
@@ -148,7 +148,7 @@ func (t *tiledProduct) run() {
 		if t.ends {
 			a.Ending.Aligned = flag(t.then.locate(t.m, t.n, true))
 			copy(a.Ending.Buffers[:], t.then.table)
-			t.launchFunction(t.ending.function, Endings|pathOf(t.kernel), p.grid, wordsOf(a))
+			t.launchFunction(t.epilogue.function, Epilogues|pathOf(t.kernel), p.grid, wordsOf(a))
 		} else {
 			launch(t.machine, t.kernel, p.grid, a)
 		}

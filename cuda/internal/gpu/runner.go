@@ -92,7 +92,7 @@ func (r *runner) bind(rows int) {
 // wants binds all steps, and lists the memory that they need.
 func (r *runner) wants(rows int) []want {
 	r.refusal, r.wanted = nil, append(r.wanted[:0], want{memory: &r.temporary}, want{memory: &r.produced})
-	r.formulas, r.endings = r.formulas[:0], r.endings[:0]
+	r.formulas, r.epilogues = r.formulas[:0], r.epilogues[:0]
 	r.bind(rows)
 	return r.wanted
 }

@@ -76,14 +76,14 @@ func (d *Device) testPlain(dtype ir.DType) (*trial, error) {
 }
 
 func (d *Device) testPath(p Path, trials []*trial) error {
-	// Endings lie inside each kind of product, and a graph holds the work of all other paths.
+	// Epilogues lie inside each kind of product, and a graph holds the work of all other paths.
 	variants, steps := []Options{{Paths: p, Eager: true}}, shortTrial
 	switch p {
 	case Formulas:
 		variants[0].Eager = false
 	case Tensor:
 		trials = trials[:1]
-	case Endings:
+	case Epilogues:
 		variants = []Options{{Paths: p}, {Paths: p | d.options.Paths&Tensor, Eager: true}}
 	case Graphs, Uploads:
 		variants[0].Paths, trials, steps = d.options.Paths&(2*p-1), trials[:1], len(trialOffsets)
@@ -148,7 +148,7 @@ func (t *trial) run(d backend.Device, steps int) (results [][]float64, err error
 		return nil, err
 	}
 	defer runner.Free()
-	const batch, spread = trialState, 0.3
+	const batch, deviation = trialState, 0.3
 	random := rand.New(rand.NewPCG(1, 2))
 	var arrays []*backend.Array
 	var views []backend.View
@@ -162,7 +162,7 @@ func (t *trial) run(d backend.Device, steps int) (results [][]float64, err error
 			return nil, err
 		}
 		defer array.Free()
-		if err := array.Randomize(random, spread); err != nil {
+		if err := array.Randomize(random, deviation); err != nil {
 			return nil, err
 		}
 		arrays, views = append(arrays, array), append(views, array.From(0))
@@ -173,7 +173,7 @@ func (t *trial) run(d backend.Device, steps int) (results [][]float64, err error
 			return nil, err
 		}
 		// The next batch is on its way while this step may still read the last.
-		if err := arrays[batch].Randomize(random, spread); err != nil {
+		if err := arrays[batch].Randomize(random, deviation); err != nil {
 			return nil, err
 		}
 		for _, array := range slices.Concat(arrays[:batch], arrays[batch+1:]) {

@@ -80,7 +80,7 @@ func Link(generated string) string {
 // marker is the comment in a product that names the registers with a band's address, top and left.
 var marker = regexp.MustCompile(`// ending (%\w+) (%\w+) (%\w+)`)
 
-// These stand in an ending for the address in shared memory of a band of the product, and
+// These stand in an epilogue for the address in shared memory of a band of the product, and
 // for the row and the column of its first element. Each has 32 bits.
 const (
 	Band = "${1}"
@@ -89,16 +89,16 @@ const (
 )
 
 // Module returns a module that holds the kernel alone. A product may be given the
-// declarations and instructions of an ending, which go in a scope of their own.
-func (k Kernel) Module(size int, ending string) string {
+// declarations and instructions of an epilogue, which go in a scope of their own.
+func (k Kernel) Module(size int, epilogue string) string {
 	file, target := plain(), "sm_75"
 	if k.OnTensorCores() {
 		file, target = tensor(), "sm_80"
 	}
 	text := find(file, k.Name(size))
-	used := needs(file, text) + needs(functions(), ending)
-	if ending != "" {
-		text = marker.ReplaceAllString(text, "{ $0\n"+ending+"\t} // end of ending")
+	used := needs(file, text) + needs(functions(), epilogue)
+	if epilogue != "" {
+		text = marker.ReplaceAllString(text, "{ $0\n"+epilogue+"\t} // end of ending")
 	}
 	return header(target) + used + text
 }

@@ -9,7 +9,7 @@ import (
 type site struct {
 	row, col, element reg // of the first
 	count             reg // how many lie in the domain, if that is fewer than all
-	produced          reg // where they lie in shared memory, in an ending
+	produced          reg // where they lie in shared memory, in an epilogue
 }
 
 // stages reports whether a load is from shared memory.

@@ -1,5 +1,5 @@
 // Package ptx compiles fused steps to PTX, which the driver compiles in turn: as kernels
-// of their own, or as the endings of products. Sizes are arguments, so one text serves
+// of their own, or as the epilogues of products. Sizes are arguments, so one text serves
 // every shape. All arithmetic names its rounding, which forbids ptxas to contract it,
 // and so a value that two steps compute is the same in both.
 package ptx
@@ -26,7 +26,7 @@ const (
 	classes
 )
 
-// These prefixes differ from nvcc's, since an ending lies inside its code.
+// These prefixes differ from nvcc's, since an epilogue lies inside its code.
 var prefixes = [classes]string{"%vp", "%vw", "%vl", "%ve"}
 
 // writer collects instructions. In their names, "T" stands for the element type.

@@ -14,27 +14,27 @@ func newArgMaxStep[T raw.Float](r *runner, a *plan.ArgMax) step {
 	w := &a.Window
 	// Vectors need a few results in a row, and every offset within a window must be exact.
 	if r.Compiled() && w.Result[1] > 1 && float64(w.Size[0]*w.Image[1]+w.Size[1]) <= ir.MaxInteger(r.dtype) {
-		return &contestStep[T]{items: items{runner: r}, ArgMax: a}
+		return &compiledArgMaxStep[T]{items: items{runner: r}, ArgMax: a}
 	}
 	return &argMaxStep[T]{items{runner: r}, a}
 }
 
-// contestStep compares the taps of many windows at once, in an unfolded copy. It has an item
+// compiledArgMaxStep compares the taps of many windows at once, in an unfolded copy. It has an item
 // for each patch of each slab of planes.
-type contestStep[T raw.Float] struct {
+type compiledArgMaxStep[T raw.Float] struct {
 	items
 	*plan.ArgMax
 	patches  patching
 	unfolder unfolder
 	slab     int
-	pool     *plan.Gather      // the next step, if it only lists the winners, which this one then does
-	kernels  [2]kernel.Contest // for the first patch and the last
+	pool     *plan.Gather     // the next step, if it only lists the winners, which this one then does
+	kernels  [2]kernel.ArgMax // for the first patch and the last
 	// A pixel's place is that of its window's corner plus its tap's offset. A window's first
 	// pixel wins if none is greater than the padding.
 	corners, offsets, firsts []T
 }
 
-func (s *contestStep[T]) bind(rows int) {
+func (s *compiledArgMaxStep[T]) bind(rows int) {
 	w := &s.Window
 	if s.corners == nil {
 		s.tabulate()
@@ -44,17 +44,17 @@ func (s *contestStep[T]) bind(rows int) {
 	s.slab = evenly(s.Planes.At(rows), nearby/2/s.unfolder.channelBytes(), 1)
 	for i, pixels := range s.patches.sizes() {
 		var err error
-		s.kernels[i], err = s.Contest(pixels)
+		s.kernels[i], err = s.Set.ArgMax(pixels)
 		s.note(err)
 	}
 	s.divide(ceilDiv(s.Planes.At(rows), s.slab)*s.patches.count(), s.slab*s.patches.sizes()[0]*area(w.Size)*moveCost)
 	for i := range s.workers {
 		s.workers[i].packedB.reserve(s.slab * s.unfolder.channelBytes())
-		s.workers[i].contests.Rivals = make([]int, area(w.Size))
+		s.workers[i].argMax.Window = make([]int, area(w.Size))
 	}
 }
 
-func (s *contestStep[T]) absorb(next plan.Step) bool {
+func (s *compiledArgMaxStep[T]) absorb(next plan.Step) bool {
 	g, ok := next.(*plan.Gather)
 	if !ok || s.pool != nil || g.In != s.In || g.Indices != s.Out || g.Batch != s.Planes || g.Width != 1 || g.Shared {
 		return false
@@ -63,7 +63,7 @@ func (s *contestStep[T]) absorb(next plan.Step) bool {
 	return true
 }
 
-func (s *contestStep[T]) tabulate() {
+func (s *compiledArgMaxStep[T]) tabulate() {
 	w := &s.Window
 	for i := range area(w.Size) {
 		s.offsets = append(s.offsets, T(i/w.Size[1]*w.Image[1]+i%w.Size[1]))
@@ -74,18 +74,18 @@ func (s *contestStep[T]) tabulate() {
 	}
 }
 
-func (s *contestStep[T]) run() { s.share(s) }
+func (s *compiledArgMaxStep[T]) run() { s.share(s) }
 
-func (s *contestStep[T]) task(worker, task int) {
+func (s *compiledArgMaxStep[T]) task(worker, task int) {
 	h, w, all := &s.workers[worker], &s.Window, span{0, s.Planes.At(s.rows)}
 	if s.pool != nil {
-		h.contests.Values = int(uintptr(s.buffers[s.pool.Out]) - uintptr(s.buffers[s.Out]))
+		h.argMax.Values = int(uintptr(s.buffers[s.pool.Out]) - uintptr(s.buffers[s.Out]))
 	}
 	for item, end := s.span(task); item < end; item++ {
-		slab, at, c := all.piece(item/s.patches.count(), s.slab), s.patches.patch(item%s.patches.count()), &h.contests
+		slab, at, c := all.piece(item/s.patches.count(), s.slab), s.patches.patch(item%s.patches.count()), &h.argMax
 		s.unfolder.unfold(&h.lines, h.packedB.at(0), s.planes(s.In, all.count, w.Image).from(0, slab.first), slab.count, at)
-		for i := range c.Rivals {
-			c.Rivals[i] = s.unfolder.tapAt(at, i/w.Size[1], i%w.Size[1], s.Size)
+		for i := range c.Window {
+			c.Window[i] = s.unfolder.tapAt(at, i/w.Size[1], i%w.Size[1], s.Size)
 		}
 		first := at.rows.first*w.Result[1] + at.cols.first
 		c.To, c.From = s.at(s.Out, slab.first*area(w.Result)+first), h.packedB.at(0)

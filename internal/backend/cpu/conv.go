@@ -22,7 +22,7 @@ func newConvStep(r *runner, c *plan.Conv) step {
 type convolution struct {
 	*runner
 	*plan.Conv
-	crew
+	workerPool
 	stack, batch int
 	patches      patching
 }
@@ -130,7 +130,7 @@ func (s *convStep) bind(int) {
 func (s *convStep) divide() {
 	const plenty = 8 // patches for each worker
 	patches := s.stack * s.patches.count()
-	s.hire(s.machine, patches*max(1, s.target.planes/leastStrip), s.multiplyAdds())
+	s.startWorkers(s.machine, patches*max(1, s.target.planes/leastStrip), s.multiplyAdds())
 	s.strip = s.target.planes
 	if workers := len(s.workers); patches%workers != 0 && patches < plenty*workers {
 		s.strip = evenly(s.target.planes, max(ceilDiv(s.target.planes, workers), leastStrip), s.panel)
@@ -198,7 +198,7 @@ func (s *convStep) task(worker, index int) {
 	}
 }
 
-func (s *convStep) listTaps(w *hand, p *phase, at patch) {
+func (s *convStep) listTaps(w *worker, p *phase, at patch) {
 	w.slides.Taps = w.slides.Taps[:0]
 	for col, along := range p.along.taps {
 		for row, down := range p.down.taps {
@@ -208,7 +208,7 @@ func (s *convStep) listTaps(w *hand, p *phase, at patch) {
 }
 
 // multiply takes so many planes' weights over the unfolded slab, and meanwhile fetches the next slab.
-func (s *convStep) multiply(w *hand, p *phase, sums, weights unsafe.Pointer, planes, pixels int, next stretches) {
+func (s *convStep) multiply(w *worker, p *phase, sums, weights unsafe.Pointer, planes, pixels int, next stretches) {
 	t := &w.slides
 	t.Scratch, t.BTile = w.temps.at(0), s.tile*s.Size
 	for plane := 0; plane < planes; plane += s.panel {
@@ -227,7 +227,7 @@ func (s *convStep) multiply(w *hand, p *phase, sums, weights unsafe.Pointer, pla
 }
 
 // deliver moves a phase's sums from the workspace to their places.
-func (s *convStep) deliver(w *hand, p *phase, target planes, count int, at patch) {
+func (s *convStep) deliver(w *worker, p *phase, target planes, count int, at patch) {
 	rows, width := at.rows.overlap(span{0, p.down.count}), at.cols.count*s.Size
 	if rows.count <= 0 || at.cols.first >= p.along.count {
 		return

@@ -46,7 +46,7 @@ func (s *filterStep) bind(int) {
 	s.slabs, s.tile = ceilDiv(s.Channels, s.slab), evenly(s.slab*w.Size[1], kernel.DotCols, 1)
 	s.parts = min(s.patches.count(), ceilDiv(min(filterTasks, ceilDiv(s.multiplyAdds(), productTask)), s.stack*s.slabs))
 	s.parts = max(s.parts, ceilDiv(s.patches.count(), filterChain))
-	s.hire(s.machine, s.tasks(), s.multiplyAdds())
+	s.startWorkers(s.machine, s.tasks(), s.multiplyAdds())
 	for _, worker := range s.workers {
 		worker.packedB.reserve(s.slab * s.image.channelBytes())
 		if worker.produced.reserve(s.Filters * w.Size[0] * s.sumsRow()); !s.direct {
@@ -128,7 +128,7 @@ func (s *filterStep) task(worker, index int) {
 
 // multiply takes the result's rows over so many unfolded copies. If they are read in place, the first
 // tiles of each panel fetch two rows each of the next, which after the last panel lies at later.
-func (s *filterStep) multiply(w *hand, rows unsafe.Pointer, later uintptr, copies int, at patch) {
+func (s *filterStep) multiply(w *worker, rows unsafe.Pointer, later uintptr, copies int, at patch) {
 	t, height := &w.slides.Tiles, s.Window.Size[0]
 	t.Scratch, t.K, t.BTile = w.temps.at(0), at.pixels(), s.tile*s.image.pitch
 	for filter := 0; filter < s.Filters; filter += s.DotRows() {

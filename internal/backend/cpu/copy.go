@@ -15,7 +15,7 @@ const boxBytes = 64 << 10
 type copyStep struct {
 	*runner
 	*plan.Copy
-	crew
+	workerPool
 	boxes    []box
 	mover    kernel.Mover
 	clearing clearing
@@ -52,7 +52,7 @@ func (c *copyStep) bind(rows int) {
 		moved += b.elements()
 		c.cut(b)
 	}
-	c.hire(c.machine, len(c.boxes), moved*moveCost)
+	c.startWorkers(c.machine, len(c.boxes), moved*moveCost)
 	if c.Clear {
 		c.clearing = clearing{items{runner: c.runner}, c.Out}
 		c.clearing.divide(c.bytes(c.Out)/c.Size, moveCost/2)
@@ -131,7 +131,7 @@ func (c *copyStep) task(worker, index int) {
 }
 
 // move copies the last few axes of a box.
-func (c *copyStep) move(w *hand, b *box, axes []kernel.Axis, to, from unsafe.Pointer) {
+func (c *copyStep) move(w *worker, b *box, axes []kernel.Axis, to, from unsafe.Pointer) {
 	switch {
 	case b.transposes && len(axes) == 2:
 		const band = 16 // source rows at a time, which fill whole lines of the target

@@ -26,24 +26,24 @@ func typedStep[T raw.Float](r *runner, s plan.Step) step {
 	return unknownStep{r.machine, s}
 }
 
-// crew is the workers of one step.
-type crew struct{ workers []hand }
+// workerPool is the workers of one step.
+type workerPool struct{ workers []worker }
 
-// hand is a workspace, with the arguments of the kernels that move lines and slide windows.
-type hand struct {
+// worker is a workspace, with the arguments of the kernels that move lines and slide windows.
+type worker struct {
 	*workspace
-	lines    kernel.Lines
-	slides   kernel.Slides
-	contests kernel.Contests
-	draws    kernel.Draws
-	_        [line]byte
+	lines  kernel.Lines
+	slides kernel.Slides
+	argMax kernel.ArgMaxArgs
+	draws  kernel.Draws
+	_      [line]byte
 }
 
-// hire is for so many tasks, with the work of so many multiply-adds in all.
-func (c *crew) hire(m *machine, tasks, operations int) {
+// startWorkers is for so many tasks, with the work of so many multiply-adds in all.
+func (c *workerPool) startWorkers(m *machine, tasks, operations int) {
 	c.workers = c.workers[:0]
 	for _, w := range m.workersFor(tasks, operations) {
-		c.workers = append(c.workers, hand{workspace: w})
+		c.workers = append(c.workers, worker{workspace: w})
 	}
 }
 
@@ -56,14 +56,14 @@ const itemTask = 128 << 10
 // items shares out a step as a row of independent items.
 type items struct {
 	*runner
-	crew
+	workerPool
 	count, perTask int
 }
 
 // divide prepares for count items that each take as long as so many multiply-adds.
 func (s *items) divide(count, operations int) {
 	s.count, s.perTask = count, max(1, itemTask/operations)
-	s.hire(s.machine, ceilDiv(count, s.perTask), count*operations)
+	s.startWorkers(s.machine, ceilDiv(count, s.perTask), count*operations)
 }
 
 func (s *items) share(j job) { team.run(j, ceilDiv(s.count, s.perTask), len(s.workers)) }

@@ -30,7 +30,7 @@ func (s *scatterStep[T]) bind(rows int) {
 	batch, cost := s.Batch.At(rows), s.measure(rows)
 	cost = s.listed*cost + s.length*s.width*moveCost/2
 	if s.band = s.length; s.width > 1 {
-		s.hire(s.machine, s.threads, batch*cost)
+		s.startWorkers(s.machine, s.threads, batch*cost)
 		s.band = ceilDiv(s.length, ceilDiv(len(s.workers), batch))
 	}
 	s.bands = ceilDiv(s.length, s.band)

@@ -48,7 +48,7 @@ type Diagonal struct {
 }
 
 // Diagonal estimates the diagonal and its sums. It takes a part of low rank exactly, and probes
-// the rest with random signs. The probes are independent of that part, so their spread gives the
+// the rest with random signs. The probes are independent of that part, so their standard deviation gives the
 // standard errors.
 //
 // Without eigenpairs the rest is PAP, where P projects away from a sketch of the operator's range.

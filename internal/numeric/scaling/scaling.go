@@ -28,8 +28,8 @@ func FromMoments(columns []Moments, centred bool) Map {
 		if centred {
 			m.Shift[i] = column.Mean()
 		}
-		if spread := column.Deviation(m.Shift[i]); spread > roundingShare*math.Abs(m.Shift[i]) {
-			m.Scale[i] = spread
+		if deviation := column.Deviation(m.Shift[i]); deviation > roundingShare*math.Abs(m.Shift[i]) {
+			m.Scale[i] = deviation
 		}
 	}
 	return m

@@ -28,8 +28,8 @@ const (
 	// The radius's logarithm goes resizingRate of the way there, but at most mostResizing, so that
 	// most of the samples still count.
 	resizingRate, mostResizing = 0.5, 0.25
-	// mostSpread is the greatest deviation along an axis, at which a design fills a box.
-	mostSpread = 0.5
+	// mostDeviation is the greatest deviation along an axis, at which a design fills a box.
+	mostDeviation = 0.5
 	// narrowing is how much smaller a design starts again, if it spanned several optima.
 	narrowing = 3
 	// mostMove, as a share of the radius, keeps the centre among the samples.
@@ -157,7 +157,7 @@ func (s *Search) reshape(o *objective.Objective, f *regression, moved float64) {
 		change = min(max(resizingRate*math.Log(wanted), -mostResizing), mostResizing)
 		s.Misfit = f.deviation / (curvature * radius)
 	}
-	widest := mostSpread * o.Extent()
+	widest := mostDeviation * o.Extent()
 	s.Scale = min(s.Scale*math.Exp(change), widest, cmp.Or(s.Widest, widest))
 	s.Metric = s.Metric.Adapted(q.Hessian, (leastCurvature*mat.Norm(q.Hessian, 2)+doubt)/radius, metricRate).Confined(widest / s.Scale)
 }

@@ -45,7 +45,7 @@ func (c critic) value(b *ir.Builder, states *ir.Node) *ir.Node {
 	return b.Scale(0.5, b.Sub(b.Add(x, y), b.Scale(wariness, b.Apply(ir.Abs, b.Sub(x, y)))))
 }
 
-// valueUnit is the number of reward units in one of the nets': the spread of a sum of independent rewards.
+// valueUnit is the number of reward units in one of the nets': the standard deviation of a sum of independent rewards.
 func (s *Settings) valueUnit() float64 { return 1 / math.Sqrt(1-s.Discount) }
 
 // criticLoss takes modelled states in columns, their returns, the cuts in a column, and the blur.

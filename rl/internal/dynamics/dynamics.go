@@ -1,5 +1,5 @@
 // Package dynamics learns what an environment does from real steps: the next state and
-// its spread, and the reward and the end of an episode where those are not known.
+// its standard deviation, and the reward and the end of an episode where those are not known.
 package dynamics
 
 import (

@@ -22,7 +22,7 @@ const (
 	mostSamples = 4096
 	// exactFit is the size, in standard units, below which what a trend leaves is float32's rounding.
 	exactFit = 1e-6
-	// closeFit is the most of the rewards' spread that a full quadratic may leave, and be kept.
+	// closeFit is the most of the rewards' standard deviation that a full quadratic may leave, and be kept.
 	closeFit = 0.02
 )
 
@@ -128,13 +128,13 @@ func (s *Settings) measureReward(m *measures[[]float64], steps []Step) (err erro
 		m.going = leftOver(rewards)
 		return nil
 	}
-	inputs, spread := standardInputs(m, steps), scaling.Measure(rewards).Scale[0]
+	inputs, deviation := standardInputs(m, steps), scaling.Measure(rewards).Scale[0]
 	for _, terms := range [][][2]int{quadraticTerms(len(inputs[0]), len(inputs)), squares(s.States, len(inputs[0]))} {
 		var residuals [][]float64
 		if m.slope, m.curvature, residuals, err = quadraticFit(inputs, rewards, terms); err != nil {
 			return err
 		}
-		if m.going = leftOver(residuals); m.going.Scale[0] <= closeFit*spread {
+		if m.going = leftOver(residuals); m.going.Scale[0] <= closeFit*deviation {
 			break
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // withoutRunaways cuts short the episodes in which an unstable system blew up. Their
 // last steps would set the units, and leave the states that matter a speck near 0.
 //
-// The yardstick is the spread of the first states, and of the first episode's early ones, which
+// The yardstick is the standard deviation of the first states, and of the first episode's early ones, which
 // no feedback has yet driven. An episode that blew up is kept for as long as it stays within that.
 func withoutRunaways(episodes [][]Step) [][]Step {
 	const (

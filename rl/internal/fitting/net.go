@@ -87,14 +87,14 @@ func Normalized(b *ir.Builder, inputs int, hidden []int) Net {
 	var params []trainer.Param
 	for layer, width := range append(slices.Clip(hidden), 1) {
 		weight, bias := g.Input("weight", ir.ShapeOf(width, inputs)), g.Input("bias", ir.ShapeOf(width, 1))
-		spread, biasSpread := 1/math.Sqrt(float64(inputs)), 1.0 // without biases, the net would not see the length of x
+		deviation, biasDeviation := 1/math.Sqrt(float64(inputs)), 1.0 // without biases, the net would not see the length of x
 		if x = g.Add(g.MatMul(weight, x, false, false), bias); layer < len(hidden) {
 			x = g.Normalize(x, epsilon, 0)
 			x = g.Mul(x, g.Apply(ir.Sigmoid, x))
 		} else {
-			spread, biasSpread = quiet*spread, 0
+			deviation, biasDeviation = quiet*deviation, 0
 		}
-		args, params, inputs = append(args, weight, bias), append(params, trainer.Param{Spread: spread}, trainer.Param{Spread: biasSpread}), width
+		args, params, inputs = append(args, weight, bias), append(params, trainer.Param{Spread: deviation}, trainer.Param{Spread: biasDeviation}), width
 	}
 	params[0].RateScale = firstRate(int(args[0].Shape.Size()))
 	f, err := g.Func(args, []*ir.Node{g.Reshape(x, nil)})

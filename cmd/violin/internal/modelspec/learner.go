@@ -31,7 +31,7 @@ func (s Spec) Apply(settings *violin.Settings, backend *engine.Backend) (*Choice
 		return nil, err
 	}
 	c := &Choice{spec: s, settings: learn.Settings{Rule: s.Rule, Loss: s.loss(), Backend: backend}}
-	if settings.Backend, settings.Learner = backend, nil; s.Name == Auto {
+	if settings.Learner = nil; s.Name == Auto {
 		if settings.Restart > 0 || settings.Step > 0 {
 			return nil, errors.New("the model auto chooses its own restarts and steps; name another model to set them")
 		}

@@ -8,14 +8,14 @@ import (
 	"github.com/violin/violin/internal/backend/cpu/x86"
 )
 
-// Contests is the arguments of a Contest. In each of some planes it compares, element by element,
+// ArgMaxArgs is the arguments of an ArgMax. In each of some planes it compares, element by element,
 // rows that start at the given offsets. The winner is the first NaN, or else the first maximum.
-type Contests struct {
+type ArgMaxArgs struct {
 	To, From unsafe.Pointer
 	Planes   Axis
-	Rivals   []int
+	Window   []int
 	// Each result is its element of Base plus the winner's element of Numbers, or plus
-	// its element of Otherwise if all rivals are minus infinity.
+	// its element of Otherwise if the whole window is minus infinity.
 	Base, Numbers, Otherwise unsafe.Pointer
 	// Values, unless it is 0, is how far from each result to store the winner itself.
 	Values int
@@ -23,31 +23,31 @@ type Contests struct {
 	vectors int
 }
 
-// Contest is the kernel of a max-pool. Only the compiled levels have it.
-type Contest struct {
+// ArgMax is the kernel of a max-pool. Only the compiled levels have it.
+type ArgMax struct {
 	routine *simd.Routine
 	vectors int
 }
 
-var contests cache[int]
+var argMaxes cache[int]
 
-// Contest returns the kernel for rows of so many elements.
-func (s *Set) Contest(count int) (Contest, error) {
+// ArgMax returns the kernel for rows of so many elements.
+func (s *Set) ArgMax(count int) (ArgMax, error) {
 	tail := count % s.Lanes
-	routine, err := contests.get(s.target, tail, func(w *simd.Writer) { writeContest(w, tail) })
-	return Contest{routine, count / s.Lanes}, err
+	routine, err := argMaxes.get(s.target, tail, func(w *simd.Writer) { writeArgMax(w, tail) })
+	return ArgMax{routine, count / s.Lanes}, err
 }
 
-// Run holds the contests, which must have one rival at least.
-func (k Contest) Run(c *Contests) {
+// Run finds the greatest of each window, which must not be empty.
+func (k ArgMax) Run(c *ArgMaxArgs) {
 	c.vectors = k.vectors
 	k.routine.Run(unsafe.Pointer(c), nil)
 }
 
-func writeContest(w *simd.Writer, tail int) {
-	const at, rival, left, number, planes, row = x86.DX, x86.R10, x86.BX, x86.R11, x86.R12, x86.R13
+func writeArgMax(w *simd.Writer, tail int) {
+	const at, offset, left, number, planes, row = x86.DX, x86.R10, x86.BX, x86.R11, x86.R12, x86.R13
 	const best, winner, value, candidate x86.Vec = 0, 1, 2, 3
-	var args Contests
+	var args ArgMaxArgs
 	load := func(v x86.Vec, field uintptr, count int) {
 		w.Move(row.Direct(), argument(field))
 		w.Load(v, row.Indexed(at), count)
@@ -55,15 +55,15 @@ func writeContest(w *simd.Writer, tail int) {
 	vector := func(count int) {
 		w.Do(x86.Load, best, 0, w.Splat(math.Inf(-1)))
 		load(winner, unsafe.Offsetof(args.Otherwise), count)
-		loadSlice(w, rival, left, unsafe.Offsetof(args.Rivals))
+		loadSlice(w, offset, left, unsafe.Offsetof(args.Window))
 		w.Move(number.Direct(), argument(unsafe.Offsetof(args.Numbers)))
 		w.RepeatOnceOrMore(left.Direct(), func() {
 			w.Move(row.Direct(), from.Direct())
-			w.Add(row.Direct(), rival.At(0))
+			w.Add(row.Direct(), offset.At(0))
 			w.Load(value, row.Indexed(at), count)
 			w.Do(x86.Broadcast, candidate, 0, number.At(0))
-			challenge(w, [2]x86.Vec{best, winner}, [2]x86.Vec{value, candidate})
-			w.Advance(rival.Direct(), int(unsafe.Sizeof(args.Rivals[0])))
+			keepGreater(w, [2]x86.Vec{best, winner}, [2]x86.Vec{value, candidate})
+			w.Advance(offset.Direct(), int(unsafe.Sizeof(args.Window[0])))
 			w.Advance(number.Direct(), w.Size)
 		})
 		load(value, unsafe.Offsetof(args.Base), count)
@@ -92,12 +92,12 @@ func writeContest(w *simd.Writer, tail int) {
 	})
 }
 
-// challenge replaces a value and its number, unless it is NaN, by a rival that is greater or is NaN.
-func challenge(w *simd.Writer, held, rival [2]x86.Vec) {
+// keepGreater replaces a value and its number, unless it is NaN, by a candidate that is greater or is NaN.
+func keepGreater(w *simd.Writer, held, candidate [2]x86.Vec) {
 	const ordered, notLessOrEqual = 0x07, 0x16
 	const open, wins x86.Vec = 4, 5 // with AVX-512, these name mask registers
 	w.DoWith(x86.Compare, open, held[0], held[0].Direct(), ordered)
-	test := x86.Instr{Op: x86.Compare, Size: w.Size, Bytes: w.Bytes, To: wins, X: rival[0], Y: held[0].Direct(), Imm: notLessOrEqual}
+	test := x86.Instr{Op: x86.Compare, Size: w.Size, Bytes: w.Bytes, To: wins, X: candidate[0], Y: held[0].Direct(), Imm: notLessOrEqual}
 	if w.EVEX {
 		test.Mask = uint8(open)
 	}
@@ -106,9 +106,9 @@ func challenge(w *simd.Writer, held, rival [2]x86.Vec) {
 	}
 	for i, v := range held {
 		if w.EVEX {
-			w.Vector(x86.Instr{Op: x86.BlendMasked, Size: w.Size, Bytes: w.Bytes, To: v, X: v, Y: rival[i].Direct(), Mask: uint8(wins)})
+			w.Vector(x86.Instr{Op: x86.BlendMasked, Size: w.Size, Bytes: w.Bytes, To: v, X: v, Y: candidate[i].Direct(), Mask: uint8(wins)})
 		} else {
-			w.DoWith(x86.Blend, v, v, rival[i].Direct(), uint8(wins)<<4)
+			w.DoWith(x86.Blend, v, v, candidate[i].Direct(), uint8(wins)<<4)
 		}
 	}
 }

@@ -10,26 +10,26 @@ import (
 )
 
 const (
-	// endingRegisters may hold loads and results, of the 128 that a product's thread has.
-	endingRegisters = 48
+	// epilogueRegisters may hold loads and results, of the 128 that a product's thread has.
+	epilogueRegisters = 48
 	// mostSites of Adam's update are 48 KB of loads for a block. About 20 KB under way
 	// from each multiprocessor keep an H100's memory busy.
 	mostSites = 4
 )
 
-// CanEnd reports whether a fused step can be a product's ending.
-func CanEnd(f *plan.Fused) bool {
+// CanBeEpilogue reports whether a fused step can be a product's epilogue.
+func CanBeEpilogue(f *plan.Fused) bool {
 	return Buffers(f) <= kernels.NearBuffers && !slices.ContainsFunc(f.Stores, func(s plan.Store) bool { return s.Access != plan.Each })
 }
 
-// Ending returns the code with which a product kernel passes its result through a fused
+// Epilogue returns the code with which a product kernel passes its result through a fused
 // step, as kernels.Ending directs. kernels.Kernel.Module joins the two.
-func Ending(f *plan.Fused, dtype ir.DType, tiling kernels.Tiling) (string, error) {
+func Epilogue(f *plan.Fused, dtype ir.DType, tiling kernels.Tiling) (string, error) {
 	var args kernels.ProductArgs
 	name, start := tiling.Kernel.Name(dtype.Size()), unsafe.Offsetof(args.Ending)
 	w := &writer{dtype: dtype, param: name + "_param_0"}
 	b := &body{writer: w, Fused: f, width: kernels.SlotBytes / dtype.Size(), table: start + unsafe.Offsetof(args.Ending.Buffers)}
-	budget := endingRegisters
+	budget := epilogueRegisters
 	if tiling.Band < tiling.Edge { // the sums of the next band are waiting in registers
 		budget /= 2
 	}
@@ -37,7 +37,7 @@ func Ending(f *plan.Fused, dtype ir.DType, tiling kernels.Tiling) (string, error
 	for count > 1 && count*held(f) > budget {
 		count /= 2
 	}
-	if held(f) > endingRegisters {
+	if held(f) > epilogueRegisters {
 		b.width = 1
 	}
 	b.aligned = w.result(predicate, "setp.ne.s64", w.argument(start+unsafe.Offsetof(args.Ending.Aligned)), "0")
