@@ -15,6 +15,7 @@ import (
 type arrayFile struct {
 	path    string
 	file    *os.File
+	archive *npz.Archive
 	names   []string // of all its arrays
 	ports   []engine.Port
 	streams []*npz.Stream // one for each port
@@ -49,7 +50,7 @@ func (a *arrayFile) open(ports []engine.Port) error {
 	if err != nil {
 		return err
 	}
-	a.names = archive.Names()
+	a.archive, a.names = archive, archive.Names()
 	for _, port := range ports {
 		if !slices.Contains(a.names, port.Name) {
 			continue

@@ -73,21 +73,27 @@ func (f *benchFlags) open(c *console) (s benchSetting, err error) {
 	if f.Net.Float64, f.Seed = f.precision == "float64", f.seed; !f.Net.Float64 && f.precision != "float32" {
 		return s, badInput(fmt.Errorf("--precision must be float32 or float64, not %q", f.precision))
 	}
-	switch err = f.Check(); {
-	case err != nil:
+	if err = f.Check(); err != nil {
 		return s, badInput(err)
-	case f.cpu == engine.CPUSettings{}:
-		f.Backend, err = c.openDevice(f.device, f.Operations())
-	case f.device == "auto" || f.device == "cpu":
-		f.Backend, err = engine.CPU(f.cpu)
-		err = badInput(err)
-	default:
-		err = badInput(errors.New("--threads and --kernel apply to the CPU alone"))
 	}
+	err = f.openBackend(c, f.Operations())
 	if err == nil && f.out != "" {
 		err = badInput(os.MkdirAll(f.out, 0o777))
 	}
 	return benchSetting{f.Net.Dim, f.Batch, f.Net.Activation, f.precision, f.Backend.Name(), f.Backend.Kernel()}, err
+}
+
+// openBackend chooses the device for steps of so many operations.
+func (f *benchFlags) openBackend(c *console, operations float64) (err error) {
+	switch {
+	case f.cpu == engine.CPUSettings{}:
+		f.Backend, err = c.openDevice(f.device, operations)
+		return err
+	case f.device == "auto" || f.device == "cpu":
+		f.Backend, err = engine.CPU(f.cpu)
+		return badInput(err)
+	}
+	return badInput(errors.New("--threads and --kernel apply to the CPU alone"))
 }
 
 // benchOutput is a benchmark's result in each of its forms.

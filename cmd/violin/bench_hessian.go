@@ -37,6 +37,7 @@ type costReport struct {
 func benchHessianCommand() *cobra.Command {
 	var f benchFlags
 	var source modelFlags
+	general := modelBench{benchFlags: &f}
 	cmd := &cobra.Command{
 		Use: "hessian [MODEL]", Short: "Measure what slopes, curvatures and Hessian-vector products cost", Args: cobra.MaximumNArgs(1),
 		Example: "  violin bench hessian --dim 1024 --width 4096 --batch 64 --out costs\n  violin bench hessian diabetes.safetensors --batch 256",
@@ -45,9 +46,17 @@ func benchHessianCommand() *cobra.Command {
 			var weights [][]float64
 			if len(args) == 1 {
 				report.Model = args[0]
+				if model, err := source.openModel(cmd, report.Model); err != nil {
+					return err
+				} else if model != nil {
+					return general.run(cmd, &source, model, report.Model)
+				}
 				if weights, err = f.adopt(cmd, &source, report.Model); err != nil {
 					return err
 				}
+			}
+			if err := onlyFor(cmd, modelsKind, "length", "value-only"); err != nil {
+				return err
 			}
 			if report.benchSetting, err = f.open(c); err != nil {
 				return err
@@ -59,10 +68,11 @@ func benchHessianCommand() *cobra.Command {
 				return err
 			}
 			report.Width = f.Net.Hidden
-			return hessianOutput(report, costs).deliver(c, &f)
+			return hessianOutput(fmt.Sprintf("width %v, %s", report.Width, report.benchSetting), report, costs).deliver(c, &f)
 		},
 	}
 	f.add(cmd, 256, 1024, 32)
+	general.add(cmd)
 	var reading cobra.Command
 	source.addModel(&reading)
 	cmd.Flags().AddFlagSet(reading.Flags()) // all but --activation, which is there already
@@ -91,8 +101,7 @@ func (f *benchFlags) adopt(cmd *cobra.Command, source *modelFlags, path string) 
 	return model.Values, nil
 }
 
-func hessianOutput(report hessianReport, costs []measure.Cost) benchOutput[hessianReport] {
-	title := fmt.Sprintf("width %v, %s", report.Width, report.benchSetting)
+func hessianOutput(title string, report hessianReport, costs []measure.Cost) benchOutput[hessianReport] {
 	o := benchOutput[hessianReport]{
 		name: "hessian", report: report,
 		text: [][]string{{title}, {"quantity", "time", "ratio", "gradients", "memory", "ratio", "gradients", "differences", "their error", "gorgonia"}},

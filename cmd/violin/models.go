@@ -109,7 +109,7 @@ func numpyType(port engine.Port) string {
 }
 
 // elements counts those of some parameters.
-func elements(params []engine.Param) (count int) {
+func elements(params ...engine.Param) (count int) {
 	for _, p := range params {
 		count += p.Value.Shape().TotalSize()
 	}
@@ -118,7 +118,7 @@ func elements(params []engine.Param) (count int) {
 
 // place moves a model to the device that --device names, for steps of about so many operations a parameter.
 func (c *console) place(model *engine.Model, device string, operations int) error {
-	backend, err := c.openDevice(device, float64(operations)*float64(elements(model.Params())))
+	backend, err := c.openDevice(device, float64(operations)*float64(elements(model.Params()...)))
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 
@@ -144,16 +145,13 @@ func (r spectrumReport) densityChart() chart.Chart {
 
 func (s *spectrumStudy) saveArrays() error {
 	arrays, dim := map[string]npz.Array{}, s.report.Parameters
-	var failure error
 	stack := func(name string, shape []int, vectors ...*engine.Array) {
 		dtype, _ := tensors.DTypeOf(vectors[0].Dtype()) // an array holds floats
-		size := dim * dtype.Size()
-		array := npz.Array{DType: dtype, Shape: shape, Data: raw.NewBytes(len(vectors) * size)}
-		for i, v := range vectors {
-			_, err := v.ReadAt(array.Data[i*size:][:size], 0)
-			failure = cmp.Or(failure, err)
+		var parts []io.Reader
+		for _, v := range vectors {
+			parts = append(parts, io.NewSectionReader(v, 0, int64(dim*dtype.Size())))
 		}
-		arrays[name] = array
+		arrays[name] = npz.Array{DType: dtype, Shape: shape, More: io.MultiReader(parts...)}
 	}
 	for prefix, pairs := range map[string][]curvature.Eigenpair{"": s.spectrum.Top, "bottom_": s.spectrum.Bottom} {
 		var values []float64
@@ -169,9 +167,6 @@ func (s *spectrumStudy) saveArrays() error {
 	if s.diagonal.Values != nil {
 		stack("diagonal", []int{dim}, s.diagonal.Values)
 		stack("diagonal_standard_error", []int{dim}, s.diagonal.StandardErrors)
-	}
-	if failure != nil {
-		return failure
 	}
 	return npz.Write(s.out, arrays)
 }

@@ -24,6 +24,8 @@ import (
 
 type trainFlags struct {
 	commonFlags
+	lossFlags
+	start          string
 	columns        train.ReadSettings
 	net            nets.Net
 	settings       train.Settings
@@ -60,9 +62,14 @@ func trainCommand() *cobra.Command {
 		Long: `Fit a net to a CSV table, or to a .npz file with the array a and any of value,
 gradient, u and slope, v and curvature. A target of text, or --classify, trains a
 classifier. The model is a safetensors file that PyTorch can load. Beside it go a plot
-of the loss, and a checkpoint from which the same command resumes.`,
+of the loss, and a checkpoint from which the same command resumes.
+
+With --start-model, train an ONNX file or a saved model on the arrays of a .npz file,
+with Adam, by default for 10 epochs in batches of 32 at a rate of 0.001. The result is
+ONNX if its name ends in .onnx, and otherwise a saved model.`,
 		Example: `  violin train examples/diabetes/diabetes.csv --target progression --out diabetes.safetensors
   violin train examples/training/iris.csv --target species --out iris.safetensors
+  violin train images.npz --start-model resnet.onnx --target label --classify --out tuned.onnx
   violin train simulation.npz --width 256 --depth 2 --activation gelu --out model.safetensors`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -71,14 +78,22 @@ of the loss, and a checkpoint from which the same command resumes.`,
 			if err := f.resolve(cmd.Flags().Changed); err != nil {
 				return badInput(err)
 			}
+			if f.start != "" {
+				return f.tune(cmd, args[0])
+			}
+			if err := onlyFor(cmd, "--start-model", "loss", "output"); err != nil {
+				return err
+			}
 			return f.run(cmd.Context(), newConsole(cmd), args[0])
 		},
 	}
-	f.add(cmd, "the model `file` to write")
+	f.commonFlags.add(cmd, "the model `file` to write")
 	flags, n, s := cmd.Flags(), &f.net, &f.settings
 	flags.SortFlags = false
 	addColumnFlags(cmd, &f.columns)
 	flags.BoolVar(&f.columns.Classify, "classify", false, "take the target for classes even if it holds numbers")
+	flags.StringVar(&f.start, "start-model", "", "an ONNX `file` or a saved model to train further, in place of a new net")
+	f.lossFlags.add(cmd)
 	flags.IntSliceVar(&n.Hidden, "width", []int{128}, "the hidden units, or a comma-separated number for each layer")
 	flags.IntVar(&f.depth, "depth", 1, "the number of hidden layers; 0 gives a linear model")
 	flags.StringVar((*string)(&n.Activation), "activation", "", fmt.Sprint("one of ", nets.Activations(), " (default silu, or softplus with --concave)"))

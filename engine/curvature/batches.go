@@ -40,15 +40,16 @@ func (m inMemory) Batch(i int) (engine.Tensors, error) {
 
 // cutter cuts the user's batches, here called parts, into batches of a limited size.
 type cutter struct {
-	data   Batches
-	reader *dataset.Reader
-	dtype  ir.DType
-	parts  []ir.Lengths
-	rows   int // of all
-	size   int
-	ends   []int // for each part, the batches up to its end
-	open   int   // the part that set holds
-	set    *dataset.Set
+	data    Batches
+	reader  *dataset.Reader
+	dtype   ir.DType
+	parts   []ir.Lengths
+	rows    int // of all
+	size    int
+	ends    []int // for each part, the batches up to its end
+	open    int   // the part that set holds
+	set     *dataset.Set
+	weights []float64 // unless it is nil, of the parts, which are not cut
 }
 
 // newCutter reads all the data once, to check it and to learn its lengths.
@@ -119,7 +120,7 @@ func (c *cutter) lengths(batch int) ir.Lengths {
 	return lengths
 }
 
-// read returns the inputs of a batch, and then, if there are several batches, whether it is the first.
+// read returns the inputs of a batch, and then any weight, or if there are several batches whether it is the first.
 func (c *cutter) read(batch int) ([][]byte, error) {
 	part, start, count := c.locate(batch)
 	if err := c.load(part); err != nil {
@@ -130,10 +131,13 @@ func (c *cutter) read(batch int) ([][]byte, error) {
 		rows = append(rows, start+i)
 	}
 	arrays, err := c.set.Read(rows)
-	if err != nil || c.count() == 1 {
+	last := float64(1 - min(batch, 1))
+	if c.weights != nil {
+		last = c.weights[part]
+	} else if c.count() == 1 {
 		return arrays, err
 	}
-	return append(arrays[:len(arrays):len(arrays)], backend.Encode(c.dtype, []float64{float64(1 - min(batch, 1))})), nil
+	return append(arrays[:len(arrays):len(arrays)], backend.Encode(c.dtype, []float64{last})), err
 }
 
 // total returns the sum or the maximum, over the batches, of the output of f. That takes the parameters and then what read gives.

@@ -31,11 +31,26 @@ type Loss struct {
 	Model  *engine.Model
 	Output string
 	Data   Batches
+
+	weights []float64 // of the batches, for WeightedHessian
 }
+
+// ErrRowsMix is matched by the error for a loss whose rows cannot be taken a batch at a time.
+var ErrRowsMix = errors.New("the loss is no sum over batches")
 
 // Hessian returns the Hessian of the loss.
 func (l Loss) Hessian(s Settings) (*Operator, error) {
 	return l.open(s, nil, meanLoss, func(t *term, f *ir.Func, _ int) []*ir.Node { return t.hessian(f) })
+}
+
+// WeightedHessian returns the Hessian of a weighted sum of the output's values on the batches of the data.
+// Each batch is taken whole, so its rows may see each other, as those of a contrastive loss do.
+func (l Loss) WeightedHessian(weights []float64, s Settings) (*Operator, error) {
+	if l.Data == nil || len(weights) != l.Data.Len() {
+		return nil, fmt.Errorf("the Data must have a batch for each of the %d weights", len(weights))
+	}
+	l.weights = slices.Clone(weights)
+	return l.Hessian(s)
 }
 
 // GaussNewton returns J'HJ, where J is the Jacobian of another output, such as the logits, in the parameters,
@@ -115,7 +130,9 @@ func (l Loss) open(s Settings, others []string, prepare func(b *ir.Builder, out 
 	if f, err = b.Func(inputs, prepare(b, b.Call(f, inputs...))); err == nil {
 		f, err = f.Resize(c.common(), f.DType())
 	}
-	if s.Backend = cmp.Or(s.Backend, l.Model.Backend()); err == nil {
+	if s.Backend = cmp.Or(s.Backend, l.Model.Backend()); err == nil && l.weights != nil {
+		f, err = weigh(f, l.weights, c)
+	} else if err == nil {
 		f, err = divide(f, isParam, fixed, c, s)
 	}
 	if err != nil {
@@ -124,6 +141,18 @@ func (l Loss) open(s Settings, others []string, prepare func(b *ir.Builder, out 
 	b = ir.NewBuilder(f.DType())
 	t := newTerm(b, b.InputsLike(f.Inputs(), ""), append(isParam, false)[:len(f.Inputs())])
 	return t.open(product(t, f, c.rows), linear.Sum{Fixed: fixed, Batches: c.count(), Lengths: c.lengths, Read: c.read}, s)
+}
+
+// weigh leaves the batches whole, and returns f times a last input, which is a batch's weight.
+func weigh(f *ir.Func, weights []float64, c *cutter) (*ir.Func, error) {
+	if f.Draws() {
+		return nil, errors.New("the loss draws random values, which would change from pass to pass")
+	}
+	c.cut(c.rows)
+	c.weights = weights
+	b := ir.NewBuilder(f.DType())
+	inputs, weight := b.InputsLike(f.Inputs(), ""), b.Input("weight", nil)
+	return b.Func(append(inputs, weight), []*ir.Node{b.Mul(weight, b.Call(f, inputs...)[0])})
 }
 
 // divide cuts the data into batches, and returns f for one of them.
@@ -148,7 +177,7 @@ func divide(f *ir.Func, isParam []bool, fixed [][]byte, c *cutter, s Settings) (
 	if c.cut(cmp.Or(s.Batch, defaultBatch)); c.count() == 1 {
 		return f, nil
 	}
-	return nil, fmt.Errorf("the loss is no sum over batches: %w; give all the data as one batch, with a Settings.Batch of %d", err, c.rows)
+	return nil, fmt.Errorf("%w: %w; give all the data as one batch, with a Settings.Batch of %d", ErrRowsMix, err, c.rows)
 }
 
 // affordable returns the default rows of a batch.
