@@ -1,11 +1,12 @@
-"""Minimise an expensive black box in few queries.
+"""Minimise an expensive black box in few queries, or measure the Hessian of a torch module.
 
-The search runs in the violin command, which this package holds. `violin.optuna` has a sampler for Optuna.
+The work runs in the violin command, which this package holds. `violin.optuna` has a sampler for Optuna.
 """
 
 from ._minimize import minimize
 from ._optimizer import Optimizer, Query
 from ._server import SearchError
 from ._space import Choice, Integer, Real
+from ._spectrum import Density, Spectrum, spectrum
 
-__all__ = ["Choice", "Integer", "Optimizer", "Query", "Real", "SearchError", "minimize"]
+__all__ = ["Choice", "Density", "Integer", "Optimizer", "Query", "Real", "SearchError", "Spectrum", "minimize", "spectrum"]
