@@ -92,7 +92,7 @@ func TestSpectrumRefusals(t *testing.T) {
 	model, data := zeroRegression(t), putFile(t, "data.csv", orthogonalDesign)
 	for flags, text := range map[string]string{
 		"--top 4": "has 3 parameters", "--top -1": "negative", "--batch 0": "--batch", "--operator kfac": "hessian, ggn or fisher",
-		"--probes 1": "--probes", "--tolerance 2": "--tolerance", "--precision half": "--precision", "--density " + data: "--density would replace",
+		"--probes 1": "--probes", "--tolerance 2": "--tolerance", "--precision half": "--precision", "--density " + data: "would replace the input",
 	} {
 		invoke(t, "spectrum "+flags, model, data).refused(t, exitBadInput, text)
 	}
