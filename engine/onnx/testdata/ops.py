@@ -207,16 +207,18 @@ def layers():
             case("LpPool", image, **more)
         case("Conv", image, real(6, 4, *size), pads=pads, varying=[0, 2])
         case("AveragePool", image, kernel_shape=size, pads=pads, varying=[0, 2])
-    for mode, transformation in itertools.product(
-        ("nearest", "linear", "cubic"), ("half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel")
-    ):
+    for mode, transformation in itertools.product(("nearest", "linear", "cubic"), ("half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel")):
         for scales, sizes in ((None, [2, 4, 8, 3]), ([1.0, 1.0, 2.0, 1.5], None)):
             case("Resize", x, None, scales, sizes, mode=mode, coordinate_transformation_mode=transformation)
+    for mode, padding, aligned in itertools.product(("nearest", "linear", "cubic"), ("zeros", "reflection"), (0, 1)):
+        case("GridSample", x, real(2, 3, 2, 2), mode=mode, padding_mode=padding, align_corners=aligned, opset=20)
+    case("GridSample", x, real(2, 3, 2, 2), padding_mode="border", opset=20)
+    for aligned in (0, 1):
+        case("AffineGrid", real(2, 2, 3), [2, 1, 3, 4], align_corners=aligned)
+    case("Col2Im", real(2, 8, 9), [5, 4], [2, 2], strides=[2, 1], dilations=[1, 2], pads=[1, 0, 0, 1])
     case("Resize", x, None, None, [2, 4, 2, 4], mode="linear", antialias=1)
     case("Resize", x, None, [1.0, 1.0, 2.0, 3.0], varying=[0, 2, 3])
-    for (op, gates, states), direction in itertools.product(
-        (("RNN", 1, 1), ("GRU", 3, 1), ("LSTM", 4, 2)), ("reverse", "bidirectional")
-    ):
+    for (op, gates, states), direction in itertools.product((("RNN", 1, 1), ("GRU", 3, 1), ("LSTM", 4, 2)), ("reverse", "bidirectional")):
         d = 1 + (direction == "bidirectional")
         inputs = [real(4, 3, 2), real(d, 2 * gates, 2), real(d, 2 * gates, 2), real(d, 4 * gates)]
         more = {"direction": direction, "hidden_size": 2, "outputs": 1 + states}
@@ -269,6 +271,13 @@ def programs():
             parts = SplitToSequence <axis = 1> (x, three)  y = SequenceAt(parts, last)  count = SequenceLength(parts)
             none = SequenceEmpty()  one = SequenceInsert(none, x)  z = ConcatFromSequence <axis = 1, new_axis = 1> (one)
             unused = SequenceConstruct(x, x)
+        }""",
+        x=x,
+    )
+    program(
+        "Slice",
+        """g (float[n, m] x) => (float[?, ?] y) <int64[1] zero = {0}, int64[1] two = {2}> {
+            rows = Shape <end = 1> (x)  fewer = Sub(rows, two)  y = Slice(x, zero, fewer)
         }""",
         x=x,
     )

@@ -222,7 +222,7 @@ func (c *converter) position(e number, length, least, most int) int {
 		return least
 	case c.AtLeast(-1, at):
 		at = c.Plus(at, length)
-	case !c.AtLeast(at, 0):
+	case !c.AtLeast(at, 0) && (least < 0 || c.AtLeast(0, at)):
 		c.fail("an end of a slice may count from either end of its axis, as a varying length decides")
 	}
 	switch {

@@ -215,6 +215,10 @@ func init() {
 			"coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_crop_and_resize " +
 			"keep_aspect_ratio_policy=stretch|not_larger|not_smaller nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil", 11},
 
+		"AffineGrid": {affineGrid, "align_corners=0|1", 0},
+		"Col2Im":     {col2Im, "dilations pads strides", 0},
+		"GridSample": {gridSample, "align_corners=0|1 mode=nearest|linear|bilinear|cubic|bicubic padding_mode=zeros|border|reflection", 0},
+
 		"Attention":       {attention, "is_causal=0|1 kv_num_heads q_num_heads qk_matmul_output_mode=0|1|2|3 scale softcap softmax_precision=1|11", 0},
 		"GRU":             {gru.convert, recurrentAttributes + "linear_before_reset", 7},
 		"LSTM":            {lstm.convert, recurrentAttributes + "input_forget=0", 7},
