@@ -74,11 +74,13 @@ class Tied(nn.Module):
         self.unused = nn.Parameter(torch.ones(2))
 
     def forward(self, ids, mask):
-        h = self.embed(ids) + 0.5 * torch.arange(3)
+        h = self.embed(ids) + 0.5 * torch.arange(3) + torch.diff(ids, prepend=ids[:, :1])[..., None] / 4 * torch.arange(3)
         return self.head(self.norms(h + (h * mask[..., None]).sum(1, keepdim=True)))
 
 
-def test_tied_weights_and_dicts_of_varying_length():
+@pytest.mark.parametrize("unused_exporter", ["trace_script", "capture"])
+def test_tied_weights_and_dicts_of_varying_length(unused_exporter, monkeypatch):
+    monkeypatch.setattr(f"violin._objective.{unused_exporter}", None)
     net = Tied().double()
     batches = [{"ids": torch.randint(7, shape), "mask": torch.rand(shape) > 0.3, "labels": torch.randint(7, shape), "file": ["a"]} for shape in [(3, 4), (3, 6), (1, 5)]]
     batches[0]["labels"][0] = -100
@@ -103,7 +105,7 @@ def test_a_loss_is_that_of_all_the_data(kind):
     def loss_for(net):
         return {
             "sum": nn.MSELoss(reduction="sum"),
-            "penalty": lambda out, y: F.smooth_l1_loss(out, y) + sum((p**4).sum() for p in net.parameters()),
+            "penalty": lambda out, y: F.mse_loss(out, y) + sum((p**4).sum() for p in net.parameters()),
             "len": lambda out, y: (out - y).square().sum() / len(y),  # which no exporter can follow
         }[kind]
 

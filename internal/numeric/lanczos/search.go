@@ -64,7 +64,7 @@ type Settings struct {
 }
 
 // LeastBasis returns the vectors that a search for so many pairs needs, for its restarts to cost few products.
-func LeastBasis(pairs int) int { return max(2*pairs+8, 20) }
+func LeastBasis(pairs int) int { return max(2*pairs+8, 16) }
 
 // Pair is an estimate of an eigenvalue and its unit vector.
 type Pair[V any] struct {

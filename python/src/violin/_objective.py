@@ -109,6 +109,20 @@ Axes = Sequence[dict[int, str]]
 Exporter = Callable[[Objective, Sequence[torch.Tensor], Axes, Path], None]
 
 
+class _WithoutDiff(torch.overrides.TorchFunctionMode):
+    """The tracer cannot export torch.diff, which Hugging Face's causal masks call."""
+
+    def __torch_function__(self, func: Callable[..., object], types: object, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None) -> object:
+        return (_diff if func is torch.diff else func)(*args, **kwargs or {})
+
+
+def _diff(input: torch.Tensor, n: int = 1, dim: int = -1, prepend: torch.Tensor | None = None, append: torch.Tensor | None = None) -> torch.Tensor:
+    x, before = torch.cat([part for part in (prepend, input, append) if part is not None], dim), (slice(None),) * (dim % input.dim())
+    for _ in range(n):
+        x = x[(*before, slice(1, None))] - x[(*before, slice(-1))]
+    return x
+
+
 class _Traced(torch.nn.Module):
     """The tracer makes an input of each entry of the state dict, and a constant of all else."""
 
@@ -118,7 +132,8 @@ class _Traced(torch.nn.Module):
         self.training = False
 
     def forward(self, *tensors: torch.Tensor) -> torch.Tensor:
-        return self.objective(*tensors)
+        with _WithoutDiff():
+            return self.objective(*tensors)
 
     def state_dict(self, *, destination: dict[str, torch.Tensor] | None = None, prefix: str = "", keep_vars: bool = False) -> dict[str, torch.Tensor]:
         destination = {} if destination is None else destination
@@ -138,6 +153,7 @@ def trace_script(objective: Objective, tensors: Sequence[torch.Tensor], axes: Ax
 
 def capture(objective: Objective, tensors: Sequence[torch.Tensor], axes: Axes, path: Path) -> None:
     """Use the exporter that is built on torch.export, which follows varying lengths through Python."""
+    tensors = [tensor.clone() for tensor in tensors]  # one that the objective also holds would have fixed lengths
     with _quiet():
         program = torch.onnx.export(
             objective, tuple(tensors), input_names=[input_name(i) for i in range(len(tensors))], output_names=[OUTPUT],
@@ -159,6 +175,8 @@ def capture(objective: Objective, tensors: Sequence[torch.Tensor], axes: Axes, p
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """The exporters warn of all that a trace may have missed. We check the result instead."""
-    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()), contextlib.ExitStack() as undo:
+        undo.callback(torch._C._jit_set_onnx_log_enabled, torch._C._jit_is_onnx_log_enabled())
+        torch._C._jit_set_onnx_log_enabled(False)  # a failure would print the whole graph
         warnings.simplefilter("ignore")
         yield

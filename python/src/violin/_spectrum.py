@@ -103,6 +103,7 @@ def spectrum(
     with tempfile.TemporaryDirectory(prefix="violin-") as name, _bar(progress) as bar, objective.evaluating():
         folder = Path(name)
         data = Dataset(objective, loader, folder, bar)
+        flags["batch"] = max(data.rows)  # the loader knows how many rows fit
         for prepare, exporter in itertools.product((data.varying, data.fixed), (trace_script, capture)):
             bar.set_description("exporting")
             try:
