@@ -12,7 +12,7 @@ onnx-generate:
 ONNX_TEST = VIOLIN_PYTHON=$(ONNX_PYTHON) OMP_NUM_THREADS=1 go test -timeout 60m -count 1 -tags peers ./engine/onnx/internal/importer
 
 test-onnx:
-	ARCHITECTURES="gpt2 lstm resnet fresh" $(ONNX_TEST) -run Match
+	ARCHITECTURES="gpt2 lstm resnet fresh norms" $(ONNX_TEST) -run Match
 
 # ARCHITECTURES, such as "bert" or "--full resnet gpt2", replaces the whole list; see engine/onnx/testdata/architectures.py.
 test-onnx-all:

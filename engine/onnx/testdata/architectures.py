@@ -107,6 +107,7 @@ def cases(full):
         ),
         "encoder": (encoder, vectors(8)),
         "fresh": (encoder, vectors(8)),  # whose equal parameters the exporters store once
+        "norms": (lambda: nn.Sequential(*(m for _ in range(2) for m in (nn.Linear(8, 8), nn.LayerNorm(8)))), vectors(8)),
         "unet": (UNet, images(8)),
         "efficientnet": (vision.efficientnet_b0, images(32)),
         "convnext": (lambda: vision.ConvNeXt(stages, num_classes=5), images(32)),
@@ -154,7 +155,7 @@ def export(module, draw, stem):
 def write(folder, name, make, draw):
     torch.manual_seed(0)
     module = make()
-    if name != "fresh":
+    if name not in ("fresh", "norms"):
         randomise(module)
     settle(module, draw(8, 6))
     export(module, draw, folder / name)

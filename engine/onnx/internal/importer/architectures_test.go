@@ -121,9 +121,10 @@ func TestArchitecturesMatchPyTorch(t *testing.T) {
 					t.Fatal(err)
 				}
 				compare(t, "y", got["y"], want["y"], 2e-4*largest(want["y"]), 0)
-				if foldsNorms := slices.Contains([]string{"resnet", "mobilenet", "efficientnet"}, architecture) && strings.HasSuffix(name, "folded"); foldsNorms != (len(notes) > 0) {
+				foldsNorms := slices.Contains([]string{"resnet", "mobilenet", "efficientnet"}, architecture) && strings.HasSuffix(name, "folded")
+				if changed := foldsNorms || name == "fresh-dynamo-folded"; changed != (len(notes) > 0) { // which loses its zero biases
 					t.Errorf("the notes are %q", notes)
-				} else if !foldsNorms {
+				} else if !changed {
 					compareGradients(t, m, gradients(m, x, want["weights"]), want, tolerance)
 				}
 				m.Close()

@@ -61,6 +61,9 @@ func scan(n *node) {
 	carried := len(n.inputs) - count
 	setting := func(name string, i int) int {
 		if list := n.ints(name); list != nil {
+			if i >= len(list) {
+				n.fail("its %s %v are too few", name, list)
+			}
 			return list[i]
 		}
 		return 0

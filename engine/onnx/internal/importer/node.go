@@ -108,12 +108,12 @@ func single[T any](n *node, list []T) T {
 	return list[0]
 }
 
-// listed returns a list that newer opsets give as an input and older ones as an attribute.
-func (n *node) listed(i int, name string) []int {
+// listedAxes returns those that newer opsets give as an input and older ones as an attribute.
+func (n *node) listedAxes(i int) []int {
 	if n.has(i) {
 		return n.intsIn(i)
 	}
-	return n.ints(name)
+	return n.ints("axes")
 }
 
 func (n *node) attribute(name string, typ pb.Attribute_Type) *pb.Attribute {

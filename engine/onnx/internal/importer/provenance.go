@@ -40,6 +40,7 @@ type provenance struct {
 	scopes      map[string][]*pb.Node // by the module that made them
 	stored      map[string]bool       // the initialisers
 	norms       int
+	rewritten   bool // whether a node that reads a parameter has lost the record of its origin
 }
 
 var (
@@ -75,7 +76,8 @@ func (p *provenance) index(graph *pb.Graph) {
 		for i, name := range n.Input {
 			p.uses[name] = append(p.uses[name], use{n, i})
 		}
-		_, names := p.call(n)
+		op, names := p.call(n)
+		p.rewritten = p.rewritten || op == "" && slices.ContainsFunc(n.Input, func(name string) bool { return p.kinds[name] == "PARAMETER" })
 		for _, name := range names {
 			p.mentioned[name] = true
 		}

@@ -10,7 +10,7 @@ import (
 // reduction makes a Reduce op from a function that keeps the axes. A constant is folded by the binary op, if there is one.
 func reduction(f func(n *node, x expr.Value, axes []int) expr.Value, pairs *binaryOp) op {
 	return op{attributes: "axes keepdims=0|1 noop_with_empty_axes=0|1", convert: func(n *node) {
-		v, listed := n.in(0), n.listed(1, "axes")
+		v, listed := n.in(0), n.listedAxes(1)
 		axes, shape := n.axes(listed, v.rank()), []int{}
 		if len(listed) == 0 && n.flag("noop_with_empty_axes") {
 			axes = nil

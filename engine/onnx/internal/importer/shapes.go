@@ -83,7 +83,7 @@ func flatten(n *node) {
 }
 
 func squeeze(n *node) {
-	v, listed := n.in(0), n.listed(1, "axes")
+	v, listed := n.in(0), n.listedAxes(1)
 	axes, shape := n.axes(listed, v.rank()), []int{}
 	for axis, length := range v.shape {
 		switch {
@@ -99,7 +99,7 @@ func squeeze(n *node) {
 }
 
 func unsqueeze(n *node) {
-	v, listed := n.in(0), n.listed(1, "axes")
+	v, listed := n.in(0), n.listedAxes(1)
 	shape := slices.Clone(v.shape)
 	if len(listed) > 0 {
 		for _, axis := range slices.Sorted(slices.Values(n.axes(listed, len(n.checkShape(ones(v.rank()+len(listed))))))) {
@@ -265,7 +265,7 @@ func rangeOf(n *node) {
 	} else {
 		count = n.count(single(n, n.lengthsIn(0)), single(n, n.lengthsIn(1)), step)
 	}
-	positions := hostLengths()
+	var positions *value
 	if foldable([]int{count}) {
 		positions = hostLengths(span(0, count)...)
 	} else {
@@ -321,7 +321,7 @@ func trilu(n *node) {
 
 func pad(n *node) {
 	v, pads, filler := n.in(0), n.lengthsIn(1), host(n.in(0).typ, nil, number{})
-	axes := n.axes(n.listed(3, "axes"), v.rank())
+	axes := n.axes(n.listedAxes(3), v.rank())
 	if len(pads) != 2*len(axes) {
 		n.fail("it has %d pads for %d axes", len(pads), len(axes))
 	}

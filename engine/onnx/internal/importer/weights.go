@@ -129,8 +129,9 @@ func (w *weights) notes() (notes []string) {
 			derived = append(derived, p.name)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(w.origin.mentioned)) {
-		if _, found := w.c.Lookup(name); !found && w.origin.kinds[name] == "PARAMETER" && w.byName[name] == nil {
+	for _, name := range slices.Sorted(maps.Keys(w.origin.kinds)) {
+		used := w.origin.mentioned[name] || w.origin.rewritten // or else it is tied to another, or idle
+		if _, found := w.c.Lookup(name); !found && used && w.origin.kinds[name] == "PARAMETER" && w.byName[name] == nil {
 			lost = append(lost, name)
 		}
 	}
