@@ -13,7 +13,7 @@ import (
 // openModel makes the operator of an ONNX file or a saved model, which it closes.
 func (s *spectrumStudy) openModel(model *engine.Model, dataPath string) error {
 	dtype := map[string]tensor.Dtype{"": model.Dtype(), "float32": tensor.Float32, "float64": tensor.Float64}[s.precision]
-	s.lossFlags.targets, s.classify = s.source.columns.Targets, s.source.model.Classify
+	s.targets, s.classify = s.source.columns.Targets, s.source.model.Classify
 	if s.report.Operator == "ggn" && s.loss != "" && s.output == "" {
 		return badInput(errors.New("with --loss, the Gauss-Newton matrix needs --output to name the logits or predictions"))
 	}

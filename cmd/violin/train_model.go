@@ -49,7 +49,7 @@ func (f *trainFlags) tune(cmd *cobra.Command, dataPath string) error {
 		return err
 	}
 	defer model.Close()
-	f.lossFlags.targets, f.classify = f.columns.Targets, f.columns.Classify
+	f.targets, f.classify = f.columns.Targets, f.columns.Classify
 	o, err := f.objective(model, model.Dtype(), dataPath)
 	if err != nil {
 		return err

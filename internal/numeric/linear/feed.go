@@ -22,7 +22,6 @@ type feed struct {
 	owned   []*backend.Array
 	fixed   []backend.View
 	kept    []stage // one for each batch, or one for all
-	ready   stage
 }
 
 // stage is memory for some values of one batch.
@@ -36,26 +35,26 @@ func newFeed(s *Space, sum Sum) *feed {
 	f := &feed{Space: s, sum: sum}
 	f.forms = ir.NewVariants(sum.Term, func(term *ir.Func) (*form, error) { return newForm(s.device, term, f.sum) })
 	f.sum.Fixed = make([][]byte, len(sum.Fixed)) // the caller's memory is not held
-	var all, kept, ready int
+	var all, kept int
 	for batch := range sum.Batches {
 		form, rows := f.formOf(batch)
 		if f.err != nil {
 			return f
 		}
 		length := stageLength(form.kept, rows)
-		all, kept, ready = all+length, max(kept, length), max(ready, stageLength(form.ready, rows))
+		all, kept = all+length, max(kept, length)
 	}
 	size := int64(s.dtype.Size())
 	cached := int64(all)*size <= cmp.Or(sum.Cache, max(cacheVectors*s.Bytes(), leastCache))
 	if cached {
 		kept = all
 	}
-	f.note(f.device.Reserve(int64(kept+ready) * size))
+	f.note(f.device.Reserve(int64(kept) * size))
 	for batch := 0; cached && batch < sum.Batches && f.err == nil; batch++ {
 		form, rows := f.formOf(batch)
 		f.kept = append(f.kept, stage{array: f.own(stageLength(form.kept, rows))})
 	}
-	if f.ready.array = f.own(ready); !cached {
+	if !cached {
 		f.kept = []stage{{array: f.own(kept)}}
 	}
 	for _, data := range sum.Fixed {
@@ -138,9 +137,7 @@ func (f *feed) load(batch int) (rows int, inputs []backend.View) {
 		}
 	}
 	f.fill(kept, batch, rows, f.runners[costly], f.fixed)
-	f.ready.arrange(batch, form.ready, rows)
-	f.fill(&f.ready, batch, rows, f.runners[cheap], slices.Concat(f.fixed, kept.views))
-	return rows, slices.Concat(f.fixed, kept.views[:form.arrays], f.ready.views)
+	return rows, slices.Concat(f.fixed, kept.views)
 }
 
 // arrange makes room for a batch's values and returns true, unless the stage holds them already.

@@ -7,34 +7,29 @@ import (
 	"github.com/violin/violin/internal/compiler/ir"
 )
 
-// The programs of a form. The work that no vector affects has two parts. The costly results are few,
-// and are kept for all the batches if they fit in the cache. The pointwise ones that follow from them
-// are several times as many, and are held for one batch.
+// The programs of a form. Of the work that no vector affects, the costly results are few, and are kept for all
+// the batches if they fit in the cache. The pointwise ones that follow from them are several times
+// as many, so each product computes them again, fused with its own work.
 const (
-	costly = iota
-	cheap
+	costly   = iota
 	multiply // takes any sums so far, what the feed gives, and the vector
 	programs
 )
 
 // form is a term as it is compiled for some lengths of its varying axes. The rows may still vary.
 type form struct {
-	compiled    [programs]backend.Compiled // nil if there is no such work
-	arrays      int                        // of a batch
-	kept, ready []*ir.Node                 // those and the costly results; the results of all the shared work
+	compiled [programs]backend.Compiled // nil if there is no such work
+	kept     []*ir.Node                 // the arrays of a batch, and the costly results
 }
 
 func newForm(device backend.Device, term *ir.Func, sum Sum) (*form, error) {
 	inputs := len(term.Inputs())
 	given := inputs - len(term.Outputs())
-	shared, rest, err := term.Split(ir.Marks(inputs, ir.Axes(inputs)[given:]...))
+	shared, rest, err := term.Split(ir.Marks(inputs, ir.Axes(inputs)[given:]...), ir.PointwiseOps()...)
 	if err != nil {
 		return nil, err
 	}
-	var parts [programs]*ir.Func
-	if parts[costly], parts[cheap], err = shared.Split(ir.Marks(given), ir.PointwiseOps()...); err != nil {
-		return nil, err
-	}
+	parts := [programs]*ir.Func{costly: shared}
 	b := ir.NewBuilder(term.DType())
 	args := b.InputsLike(rest.Inputs(), "")
 	terms, sums := b.Call(rest, args...), []*ir.Node(nil)
@@ -47,7 +42,7 @@ func newForm(device backend.Device, term *ir.Func, sum Sum) (*form, error) {
 	if parts[multiply], err = b.Func(slices.Concat(sums, args[:given], args[inputs:], args[given:inputs]), terms); err != nil {
 		return nil, err
 	}
-	f := &form{arrays: given - len(sum.Fixed), kept: parts[cheap].Inputs()[len(sum.Fixed):], ready: parts[cheap].Outputs()}
+	f := &form{kept: slices.Concat(shared.Inputs()[len(sum.Fixed):], shared.Outputs())}
 	for i, state := range [programs]int{multiply: len(sums)} {
 		if len(parts[i].Outputs()) > 0 && err == nil {
 			f.compiled[i], err = device.Compile(parts[i], state)

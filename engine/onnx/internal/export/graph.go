@@ -123,7 +123,7 @@ func (s *shared) constant(element pb.Tensor_Type, shape []int, data []byte) stri
 		return build()
 	}
 	t.RawData = data
-	return s.root.once(fmt.Sprint(element, shape, data), build)
+	return s.root.once(fmt.Sprintf("%v %v %x", element, shape, data), build)
 }
 
 func (s *shared) reals(shape []int, values []float64) string {
