@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	vectors "gonum.org/v1/gonum/floats"
 	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/engine"
@@ -106,8 +107,7 @@ func TestArchitecturesMatchPyTorch(t *testing.T) {
 			architecture, _, _ := strings.Cut(name, "-")
 			own := must(filepath.Glob(strings.TrimSuffix(path, "onnx") + "npz"))
 			want := readArrays(append(own, filepath.Join(filepath.Dir(path), architecture+".npz"))[0])
-			// In float32 a ReLU or a pool may choose otherwise than PyTorch's float64 did, which moves a gradient.
-			for dtype, tolerance := range map[tensor.Dtype]float64{{}: 2e-2, tensor.Float64: 1e-4} {
+			for _, dtype := range []tensor.Dtype{{}, tensor.Float64} {
 				m, notes, err := onnx.LoadWith(path, onnx.Settings{Dtype: dtype})
 				if err != nil {
 					t.Fatal(err)
@@ -125,7 +125,7 @@ func TestArchitecturesMatchPyTorch(t *testing.T) {
 				if changed := foldsNorms || name == "fresh-dynamo-folded"; changed != (len(notes) > 0) { // which loses its zero biases
 					t.Errorf("the notes are %q", notes)
 				} else if !changed {
-					compareGradients(t, m, gradients(m, x, want["weights"]), want, tolerance)
+					compareGradients(t, m, gradients(m, x, want["weights"]), want)
 				}
 				m.Close()
 			}
@@ -134,7 +134,7 @@ func TestArchitecturesMatchPyTorch(t *testing.T) {
 }
 
 // compareGradients also holds the trainable parameters to be exactly PyTorch's.
-func compareGradients(t *testing.T, m *engine.Model, got []*tensor.Dense, want map[string]*tensor.Dense, tolerance float64) {
+func compareGradients(t *testing.T, m *engine.Model, got []*tensor.Dense, want map[string]*tensor.Dense) {
 	covered, scale := []string{"x", "y", "weights"}, 0.0
 	for _, gradient := range got {
 		scale = max(scale, largest(gradient))
@@ -143,7 +143,7 @@ func compareGradients(t *testing.T, m *engine.Model, got []*tensor.Dense, want m
 		if (want[p.Name] != nil) != p.Trainable() {
 			t.Errorf("%s: trainable is %v, unlike in PyTorch", p.Name, p.Trainable())
 		} else if p.Trainable() {
-			compare(t, p.Name, got[i], want[p.Name], tolerance*(largest(want[p.Name])+1e-3*scale), 0)
+			compareGradient(t, p.Name, got[i], want[p.Name], 1e-3*scale)
 			covered = append(covered, p.Name)
 		}
 	}
@@ -152,5 +152,18 @@ func compareGradients(t *testing.T, m *engine.Model, got []*tensor.Dense, want m
 		if !slices.Contains(covered, name) && !slices.ContainsFunc(covered, tied) {
 			t.Errorf("the model lacks the parameter %s", name)
 		}
+	}
+}
+
+// compareGradient goes by the norm in float32. There a ReLU or a pool may choose otherwise than
+// PyTorch's float64 did, which moves a few elements far.
+func compareGradient(t *testing.T, name string, got, want *tensor.Dense, floor float64) {
+	if got.Dtype() == tensor.Float64 {
+		compare(t, name, got, want, 1e-4*(largest(want)+floor), 0)
+		return
+	}
+	norm := vectors.Norm(floats(want), 2)
+	if distance := vectors.Distance(floats(got), floats(want), 2); numtest.Far(distance, 0, 2e-2*(norm+floor)) {
+		t.Errorf("the gradient in %s is %g from PyTorch's, whose norm is %g", name, distance, norm)
 	}
 }
