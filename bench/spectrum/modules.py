@@ -49,9 +49,9 @@ def build(name: str, rows: int, side: int = 32) -> tuple["torch.nn.Module", Loss
 
 
 def in_violin(net: "torch.nn.Module", loss: Loss, batch: Batch) -> tuple[list[float], int]:
-    import violin
+    from violin import spectrum  # type: ignore[attr-defined]  # mypy finds the folder of the Go package
 
-    found = violin.spectrum(net, loss, [batch], TOP, trace=False, density=False, tolerance=TOLERANCE, device="cpu", progress=False)
+    found = spectrum(net, loss, [batch], TOP, trace=False, density=False, tolerance=TOLERANCE, device="cpu", progress=False)
     return found.eigenvalues.tolist(), found.products
 
 

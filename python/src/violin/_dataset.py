@@ -28,7 +28,7 @@ class Saved:
 
     @property
     def rows(self) -> int:
-        return next(shape[0] for shape in reversed(self.shapes) if shape)
+        return int(next(shape[0] for shape in reversed(self.shapes) if shape))
 
 
 class Dataset:
