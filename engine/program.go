@@ -80,7 +80,7 @@ func Compile(f *Function, on *Backend) (*Program, error) {
 func prepare(f *ir.Func, on *Backend) (_ *Program, err error) {
 	p := &Program{inner: &backend.Program{Device: on.device(), Func: f}}
 	if f.Symbolic() {
-		p.variants = &variants{f: f, on: on, programs: map[string]*Program{}, keys: map[string]string{}}
+		p.variants = newVariants(f, on)
 		return p, nil
 	}
 	if p.compiled, err = p.inner.Compile(); err != nil {

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"fmt"
+	"slices"
 	"sync"
 
 	"gorgonia.org/tensor"
@@ -9,17 +9,20 @@ import (
 	"github.com/violin/violin/internal/compiler/ir"
 )
 
-// maxVariants bounds the programs kept for one function, and so their work buffers.
+// maxVariants bounds the programs of one function that keep their work buffers between runs.
 const maxVariants = 16
 
 // variants runs a function that must be compiled for each length of some axes.
 type variants struct {
-	f  *ir.Func
-	on *Backend
+	f *ir.Func
 
 	mutex    sync.Mutex
-	programs map[string]*Program // by the lengths that they were compiled for
-	keys     map[string]string   // those, by the lengths of all the axes
+	programs *ir.Variants[*Program]
+	recent   []*Program // those with work buffers, the last used last
+}
+
+func newVariants(f *ir.Func, on *Backend) *variants {
+	return &variants{f: f, programs: ir.NewVariants(f, func(planned *ir.Func) (*Program, error) { return prepare(planned, on) })}
 }
 
 // with calls use on the program for the arguments' lengths.
@@ -28,39 +31,24 @@ func with[T interface{ Shape() tensor.Shape }](v *variants, args []T, use func(*
 	if err != nil {
 		return err
 	}
-	program, kept, err := v.program(all)
+	v.mutex.Lock()
+	program, err := v.programs.For(all)
+	v.mutex.Unlock()
 	if err != nil {
 		return err
 	}
-	if !kept {
-		defer program.Close()
-	}
+	defer v.used(program)
 	return use(program)
 }
 
-func (v *variants) program(all ir.Lengths) (program *Program, kept bool, err error) {
+func (v *variants) used(program *Program) {
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
-	name := fmt.Sprint(all)
-	if program = v.programs[v.keys[name]]; program != nil {
-		return program, true, nil
+	v.recent = append(slices.DeleteFunc(v.recent, func(p *Program) bool { return p == program }), program)
+	if len(v.recent) > maxVariants {
+		v.recent[0].Close()
+		v.recent = slices.Delete(v.recent, 0, 1)
 	}
-	deciding, err := v.f.Deciding(all)
-	if err != nil {
-		return nil, false, err
-	}
-	key := fmt.Sprint(deciding)
-	if program = v.programs[key]; program == nil {
-		f, err := v.f.Resize(deciding, v.f.DType())
-		if err != nil {
-			return nil, false, err
-		}
-		if program, err = prepare(f, v.on); err != nil || len(v.programs) == maxVariants {
-			return program, false, err
-		}
-	}
-	v.programs[key], v.keys[name] = program, key
-	return program, true, nil
 }
 
 // close releases the programs' memory. A nil v is ignored.
@@ -70,7 +58,7 @@ func (v *variants) close() {
 	}
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
-	for _, program := range v.programs {
+	for _, program := range v.recent {
 		program.Close()
 	}
 }
