@@ -12,6 +12,7 @@ import (
 	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Array is a dense tensor that lives on a back end. [Program.RunInto] computes on
@@ -22,7 +23,7 @@ type Array backend.Array
 
 // NewArray returns an array of zeros. With no lengths it has rank 0.
 func NewArray(on *Backend, dtype tensor.Dtype, shape ...int) (*Array, error) {
-	element, err := gorgon.DTypeOf(dtype)
+	element, err := tensors.DTypeOf(dtype)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +56,7 @@ func Upload(on *Backend, t tensor.Tensor) (*Array, error) {
 	if isNil(t) {
 		return nil, errNilTensor
 	}
-	if _, err := gorgon.DTypeOf(t.Dtype()); err != nil {
+	if _, err := tensors.DTypeOf(t.Dtype()); err != nil {
 		return nil, fmt.Errorf("%w; for integers, Write to an array of the function's type from NewArray", err)
 	}
 	a, err := NewArray(on, t.Dtype(), t.Shape()...)
@@ -85,7 +86,7 @@ func (a *Array) inner() *backend.Array {
 }
 
 // Dtype returns the element type.
-func (a *Array) Dtype() tensor.Dtype { return gorgon.Dtype(a.inner().DType()) }
+func (a *Array) Dtype() tensor.Dtype { return tensors.Dtype(a.inner().DType()) }
 
 // Shape returns the lengths of the axes.
 func (a *Array) Shape() tensor.Shape { return a.inner().Shape().At(1) }
@@ -129,7 +130,7 @@ func (a *Array) Read() (*tensor.Dense, error) {
 	if err := inner.ReadBytes(0, data); err != nil {
 		return nil, err
 	}
-	return gorgon.NewTensor(inner.DType(), a.Shape(), data), nil
+	return tensors.New(inner.DType(), a.Shape(), data), nil
 }
 
 // Values returns a copy of the elements in row-major order.

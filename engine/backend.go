@@ -11,6 +11,7 @@ import (
 	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/backend/cpu/kernel"
 	"github.com/violin/violin/internal/frontend/gorgon"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Backend is a place to run programs. Wherever one is asked for, nil means the
@@ -58,7 +59,7 @@ func (b *Backend) PeakLoop(dtype tensor.Dtype) (loop func(n int), operations flo
 	if !isCPU {
 		return nil, 0, fmt.Errorf("%s has no peak loop: %w", b.Name(), errors.ErrUnsupported)
 	}
-	element, err := gorgon.DTypeOf(dtype)
+	element, err := tensors.DTypeOf(dtype)
 	if err != nil {
 		return nil, 0, err
 	}

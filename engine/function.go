@@ -10,6 +10,7 @@ import (
 
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/frontend/gorgon"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Function maps tensors of one element type to others.
@@ -44,7 +45,7 @@ func (f *Function) check() error {
 }
 
 // Dtype returns the element type of every input and output.
-func (f *Function) Dtype() tensor.Dtype { return gorgon.Dtype(f.inner().DType()) }
+func (f *Function) Dtype() tensor.Dtype { return tensors.Dtype(f.inner().DType()) }
 
 // Inputs returns the shape of each input.
 func (f *Function) Inputs() []tensor.Shape { return shapes(f.inner().Inputs()) }

@@ -15,9 +15,9 @@ import (
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/ops"
 	"github.com/violin/violin/internal/backend/backendtest"
-	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/numeric/numtest"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // These graphs make the calls of the examples in Gorgonia v0.9.18, which are commands
@@ -57,11 +57,11 @@ func (e *example) check(t *testing.T, outputs G.Nodes, options ...G.VMOpt) [][]f
 	for i := range copies {
 		copies[i] = slices.Clone(e.values[i])
 	}
-	want := must(onMachine(e.inputs, tensors(probe, copies...), outputs, options...))
+	want := must(onMachine(e.inputs, tensorsOf(probe, copies...), outputs, options...))
 	f := must(engine.Import(e.inputs, outputs...)) // the machine has set the layers' mode
 	got := run(f, nil, e.values...)
 	for i := range want {
-		if d := backendtest.Distance(got[i], want[i], 0); !(d <= backendtest.Tolerance(must(gorgon.DTypeOf(e.dtype)))) {
+		if d := backendtest.Distance(got[i], want[i], 0); !(d <= backendtest.Tolerance(must(tensors.DTypeOf(e.dtype)))) {
 			t.Errorf("output %d is off by %v: %.4g, want %.4g", i, d, got[i][0], want[i][0])
 		}
 	}

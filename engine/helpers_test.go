@@ -15,6 +15,7 @@ import (
 	"github.com/violin/violin/internal/backend/cpu/kernel"
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/frontend/gorgon"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 func must[T any](value T, err error) T {
@@ -41,19 +42,19 @@ func function(build func(x G.Nodes) *G.Node, shapes ...shape) *engine.Function {
 	return must(engine.Import(x, build(x)))
 }
 
-func tensors(f *engine.Function, values ...[]float64) (args []tensor.Tensor) {
+func tensorsOf(f *engine.Function, values ...[]float64) (args []tensor.Tensor) {
 	dtype := (*ir.Func)(f).DType()
 	for i, s := range f.Inputs() {
 		if len(s) > 0 && s[0] == engine.Rows {
 			s[0] = len(values[i]) / -s.TotalSize()
 		}
-		args = append(args, gorgon.NewTensor(dtype, s, backend.Encode(dtype, values[i])))
+		args = append(args, tensors.New(dtype, s, backend.Encode(dtype, values[i])))
 	}
 	return args
 }
 
 func run(f *engine.Function, backend *engine.Backend, values ...[]float64) (outputs [][]float64) {
-	for _, out := range must(must(engine.Compile(f, backend)).Run(tensors(f, values...)...)) {
+	for _, out := range must(must(engine.Compile(f, backend)).Run(tensorsOf(f, values...)...)) {
 		outputs = append(outputs, must(gorgon.FloatsOf(out)))
 	}
 	return outputs

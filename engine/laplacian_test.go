@@ -25,7 +25,7 @@ func expectHessianTraces(t *testing.T, name string, f *engine.Function, input in
 	for i := range point[input] {
 		unit := make([]float64, len(point[input]))
 		unit[i] = 1
-		for j, out := range must(program.Run(tensors(curvature, append(point, unit, unit)...)...)) {
+		for j, out := range must(program.Run(tensorsOf(curvature, append(point, unit, unit)...)...)) {
 			if i == 0 {
 				want[j] = make([]float64, len(got[j]))
 			}
@@ -83,7 +83,7 @@ func TestABatchedLaplacianCanBeTrainedThrough(t *testing.T) {
 	f := must(must(must(siluNet(3, 4).Laplacian(0)).Batch(0)).Sum())
 	for _, modes := range []string{"", "r"} {
 		g := derive(f, 4, modes)
-		if err := g.CheckGradient(nil, tensors(g, normal(g, 1)...)...); err != nil {
+		if err := g.CheckGradient(nil, tensorsOf(g, normal(g, 1)...)...); err != nil {
 			t.Errorf("after %q: %v", modes, err)
 		}
 	}

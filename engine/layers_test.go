@@ -189,7 +189,7 @@ func TestWhereKeepsAnUnusedNaNOutOfEveryDerivative(t *testing.T) {
 				expect(t, name+" after "+modes, slices.Concat(run(g, nil, args...)...), want)
 			}
 		}
-		if err := derive(f, 2, "r").CheckGradient(nil, tensors(derive(f, 2, "r"), []float64{1, 2, -1, 0, 5, 6}, []float64{1, 0.5, -0.5, 0.2}, []float64{1, 2, 3, 4, 5, 6})...); err != nil {
+		if err := derive(f, 2, "r").CheckGradient(nil, tensorsOf(derive(f, 2, "r"), []float64{1, 2, -1, 0, 5, 6}, []float64{1, 0.5, -0.5, 0.2}, []float64{1, 2, 3, 4, 5, 6})...); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

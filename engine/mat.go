@@ -9,13 +9,14 @@ import (
 
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/frontend/gorgon"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // FromMat copies a gonum value into a tensor of the given type. A mat.Vector
 // gives rank 1, and any other matrix rank 2.
 func FromMat(m mat.Matrix, dtype tensor.Dtype) (t *tensor.Dense, err error) {
 	defer gorgon.Guard(&err)
-	d, err := gorgon.DTypeOf(dtype)
+	d, err := tensors.DTypeOf(dtype)
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +31,7 @@ func FromMat(m mat.Matrix, dtype tensor.Dtype) (t *tensor.Dense, err error) {
 	if _, ok := m.(mat.Vector); ok {
 		shape = []int{rows * cols}
 	}
-	return gorgon.NewTensor(d, shape, backend.Encode(d, mat.DenseCopyOf(m).RawMatrix().Data)), nil
+	return tensors.New(d, shape, backend.Encode(d, mat.DenseCopyOf(m).RawMatrix().Data)), nil
 }
 
 // ToMat copies a tensor of rank 2 or less into a matrix. A vector gives a column.

@@ -12,6 +12,7 @@ import (
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/frontend/gorgon"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Model is a function with named inputs, outputs and parameters, and the parameters' values.
@@ -152,7 +153,7 @@ func (m *Model) Training() *Model { return m.inMode(true) }
 func (m *Model) Evaluation() *Model { return m.inMode(false) }
 
 // Dtype returns the type of the parameters and of all real inputs and outputs.
-func (m *Model) Dtype() tensor.Dtype { return gorgon.Dtype(m.state().f.DType()) }
+func (m *Model) Dtype() tensor.Dtype { return tensors.Dtype(m.state().f.DType()) }
 
 // Inputs describes the inputs that are not parameters.
 func (m *Model) Inputs() (ports []Port) {

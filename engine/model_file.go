@@ -9,8 +9,8 @@ import (
 
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/file/safetensors"
-	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/sys/hostmem"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // A saved model is a safetensors file. Its tensors are the parameters and the function's
@@ -118,7 +118,7 @@ func readModel(file *safetensors.Reader) (*Model, error) {
 		if _, found := file.Tensors[p.Name]; !found {
 			return nil, fmt.Errorf("it lacks the parameter %q", p.Name)
 		}
-		array, err := NewArray(nil, gorgon.Dtype(f.DType()), file.Tensors[p.Name].Shape...)
+		array, err := NewArray(nil, tensors.Dtype(f.DType()), file.Tensors[p.Name].Shape...)
 		if err == nil {
 			err = file.Pieces(p.Name, array.inner().Write)
 		}

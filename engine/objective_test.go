@@ -55,7 +55,7 @@ func TestNewtonsMethodSolvesRosenbrockThroughTheAdapter(t *testing.T) {
 		return must(G.Add(valley, must(G.Square(must(G.Sub(x, G.NewConstant(1.0)))))))
 	}, shape{2})
 	start := []float64{-1.2, 1}
-	problem := must(engine.NewObjective(f, nil, 0, tensors(f, start)...)).Problem()
+	problem := must(engine.NewObjective(f, nil, 0, tensorsOf(f, start)...)).Problem()
 	if found := must(optimize.Minimize(problem, start, nil, &optimize.Newton{})); !floats.EqualApprox(found.X, []float64{1, 1}, 1e-8) || found.MajorIterations > 30 {
 		t.Errorf("reached %v in %d iterations", found.X, found.MajorIterations)
 	}

@@ -100,7 +100,7 @@ func TestEveryOpHasTheDerivativesOfFiniteDifferences(t *testing.T) {
 	for name, c := range opCases() {
 		for _, modes := range []string{"", "f", "r", "fr", "rr"} { // the check adds an order
 			f := derive(c.underSine(), len(c.shapes), modes)
-			if err := f.CheckGradient(nil, tensors(f, normal(f, 1)...)...); err != nil {
+			if err := f.CheckGradient(nil, tensorsOf(f, normal(f, 1)...)...); err != nil {
 				t.Errorf("%s after %q: %v", name, modes, err)
 			}
 		}
@@ -137,7 +137,7 @@ func TestEveryOpHasTheValueThatGorgoniaGivesIt(t *testing.T) {
 		x := inputs(tensor.Float64, cases[name].shapes...)
 		y := cases[name].build(x)
 		f := must(engine.Import(x, y))
-		want, err := onMachine(x, tensors(f, normal(f, 2)...), G.Nodes{y}, cases[name].options...)
+		want, err := onMachine(x, tensorsOf(f, normal(f, 2)...), G.Nodes{y}, cases[name].options...)
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}

@@ -93,7 +93,7 @@ func TestWhereKeepsANaNFromCrossingALoopsBorder(t *testing.T) {
 			args := normal(g, 1)
 			args[0] = []float64{1, 2, 3}
 			if modes == "r" || modes == "rr" {
-				if err := g.CheckGradient(nil, tensors(g, args...)...); err != nil {
+				if err := g.CheckGradient(nil, tensorsOf(g, args...)...); err != nil {
 					t.Errorf("%s after %s: %v", name, modes, err)
 				}
 			}

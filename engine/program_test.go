@@ -27,7 +27,7 @@ func TestOneProgramServesConcurrentCallers(t *testing.T) {
 		var callers sync.WaitGroup
 		for seed := range uint64(6) {
 			values := normal(f, seed)
-			want, args := run(f, b, values...), tensors(f, values...)
+			want, args := run(f, b, values...), tensorsOf(f, values...)
 			for range 2 { // these share their tensors too
 				callers.Go(func() {
 					for range 3 {
@@ -45,7 +45,7 @@ func TestMemoryIsFlatOverAMillionRuns(t *testing.T) {
 	if testing.Short() {
 		runs = 20_000
 	}
-	p, args := must(engine.Compile(f, nil)), tensors(f, normal(f, 1)...)
+	p, args := must(engine.Compile(f, nil)), tensorsOf(f, normal(f, 1)...)
 	after := func(runs int) int64 {
 		for range runs {
 			must(p.Run(args...))
@@ -63,7 +63,7 @@ func TestMemoryIsFlatOverAMillionRuns(t *testing.T) {
 
 func TestFaultsAreNamed(t *testing.T) {
 	f := layer(3, 2)
-	p, w := must(engine.Compile(f, nil)), tensors(f, normal(f, 1)...)[1]
+	p, w := must(engine.Compile(f, nil)), tensorsOf(f, normal(f, 1)...)[1]
 	image := inputs(tensor.Float64, shape{1, 1, 4, 4})
 	pooled := must(G.Sum(must(G.MaxPool2D(image[0], shape{2, 2}, []int{0, 0}, []int{2, 2}))))
 	mixed := inputs(tensor.Float64, shape{3, 1}, shape{1, 3})
@@ -95,17 +95,17 @@ func TestFindNaNNamesTheFirstOp(t *testing.T) {
 		return must(G.Tanh(root))
 	}, shape{3})
 	var found *engine.NaNError
-	if err := f.FindNaN(tensors(f, []float64{1, -4, 9})...); !errors.As(err, &found) || found.Node != "root" || found.Op != "sqrt" || found.Index != 1 {
+	if err := f.FindNaN(tensorsOf(f, []float64{1, -4, 9})...); !errors.As(err, &found) || found.Node != "root" || found.Op != "sqrt" || found.Index != 1 {
 		t.Errorf("got %v", err)
 	}
-	if err := f.FindNaN(tensors(f, []float64{1, 4, 9})...); err != nil {
+	if err := f.FindNaN(tensorsOf(f, []float64{1, 4, 9})...); err != nil {
 		t.Errorf("finite values gave %v", err)
 	}
 }
 
 func TestCheckGradientNoticesAKink(t *testing.T) {
 	f := function(func(x G.Nodes) *G.Node { return must(G.Rectify(x[0])) }, shape{1})
-	if err := f.CheckGradient(nil, tensors(f, []float64{0})...); err == nil || !strings.Contains(err.Error(), "x0") {
+	if err := f.CheckGradient(nil, tensorsOf(f, []float64{0})...); err == nil || !strings.Contains(err.Error(), "x0") {
 		t.Errorf("got %v", err)
 	}
 }

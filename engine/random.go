@@ -4,8 +4,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/sys/raw"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // WithKey adds a last input: one integer, the key of the function's random nodes,
@@ -58,5 +58,5 @@ func (p *Program) nextKeyBytes() []byte {
 }
 
 func (p *Program) nextKeyTensor() tensor.Tensor {
-	return gorgon.NewTensor(p.inner.Func.DType(), []int{backend.KeyWords}, p.nextKeyBytes())
+	return tensors.New(p.inner.Func.DType(), []int{backend.KeyWords}, p.nextKeyBytes())
 }

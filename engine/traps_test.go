@@ -99,8 +99,8 @@ func TestRunsLeaveTheirInputsAloneAndKeepNothing(t *testing.T) {
 	}, shape{4}, shape{2, 2})
 	onEveryBackend(t, func(t *testing.T, b *engine.Backend) {
 		p, x, z := must(engine.Compile(f, b)), []float64{1, 2, 3, 4}, []float64{1, 1, 0, 1}
-		first := must(p.Run(tensors(f, x, z)...))[0]
-		other, again := must(p.Run(tensors(f, z, z)...))[0], must(p.Run(tensors(f, x, z)...))[0]
+		first := must(p.Run(tensorsOf(f, x, z)...))[0]
+		other, again := must(p.Run(tensorsOf(f, z, z)...))[0], must(p.Run(tensorsOf(f, x, z)...))[0]
 		expect(t, "the first run", first.Float64s(), []float64{2, 3, 5, 8})
 		expect(t, "a run on other values", other.Float64s(), []float64{2, 2, 2, 4})
 		expect(t, "the first run, repeated", again.Float64s(), first.Float64s())
@@ -112,7 +112,7 @@ func TestAxesOfLengthOneSurvive(t *testing.T) {
 	onEveryBackend(t, func(t *testing.T, b *engine.Backend) {
 		for _, s := range []shape{{3, 1}, {1, 3}, {3}, {1, 1}, {1, 3, 1}} {
 			f := must(function(func(x G.Nodes) *G.Node { return must(G.Tanh(x[0])) }, s).VJP())
-			if got := must(must(engine.Compile(f, b)).Run(tensors(f, normal(f, 1)...)...))[0].Shape(); !slices.Equal(got, s) {
+			if got := must(must(engine.Compile(f, b)).Run(tensorsOf(f, normal(f, 1)...)...))[0].Shape(); !slices.Equal(got, s) {
 				t.Errorf("a gradient of shape %v came back as %v", []int(s), []int(got))
 			}
 		}

@@ -46,7 +46,7 @@ func TestOpsAgreeWithGorgoniaOnAxesOfLengthOne(t *testing.T) {
 			f, refusal := engine.Import(x, y)
 			size := int(ir.ShapeOf(y.Shape()...).Size())
 			probe := must(engine.Import(x, x[0]))
-			want, err := onMachine(x, tensors(probe, normal(probe, 2)...), G.Nodes{y}, c.options...)
+			want, err := onMachine(x, tensorsOf(probe, normal(probe, 2)...), G.Nodes{y}, c.options...)
 			if err != nil || len(want[0]) != size { // it may contradict its own shapes
 				continue
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/frontend/gorgon"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Batches is a model's data, which can be read again and again a batch at a time. It need not fit in memory.
@@ -163,7 +164,7 @@ func (c *cutter) total(f *ir.Func, op ir.Op, params [][]byte, on *engine.Backend
 		all, lengths := append(params[:len(params):len(params)], arrays...), c.lengths(batch)
 		args := make([]tensor.Tensor, len(needed))
 		for i, at := range needed {
-			args[i] = gorgon.NewTensor(c.dtype, lengths.Shape(f.Inputs()[at].Shape).At(1), all[at])
+			args[i] = tensors.New(c.dtype, lengths.Shape(f.Inputs()[at].Shape).At(1), all[at])
 		}
 		outputs, err := program.Run(args...)
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/sys/raw"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Data is a data set that can be read again and again, a batch at a time. It need not fit in memory.
@@ -23,7 +24,7 @@ type Data interface {
 
 // Tensors returns the data set whose examples are the rows of the arrays. It may share their memory.
 func Tensors(arrays ...tensor.Tensor) (Data, error) {
-	var data tensors
+	var data held
 	for i, t := range arrays {
 		array, err := view(t)
 		if err != nil {
@@ -61,17 +62,17 @@ func view(t tensor.Tensor) (a array, err error) {
 	return a, nil
 }
 
-type tensors []array
+type held []array
 
-func (t tensors) Len() int { return t[0].shape[0] }
+func (t held) Len() int { return t[0].shape[0] }
 
-func (t tensors) Rows(start, count int) (rows []tensor.Tensor, err error) {
+func (t held) Rows(start, count int) (rows []tensor.Tensor, err error) {
 	if start < 0 || count < 1 || count > t.Len()-start {
 		return nil, fmt.Errorf("%d rows have no %d from row %d on", t.Len(), count, start)
 	}
 	for _, a := range t {
 		size := len(a.data) / t.Len()
-		rows = append(rows, gorgon.NewTensor(a.dtype, append([]int{count}, a.shape[1:]...), a.data[start*size:][:count*size]))
+		rows = append(rows, tensors.New(a.dtype, append([]int{count}, a.shape[1:]...), a.data[start*size:][:count*size]))
 	}
 	return rows, nil
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/compiler/ir"
-	"github.com/violin/violin/internal/frontend/gorgon"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Graph holds the values of one formula.
@@ -32,7 +32,7 @@ type Graph struct {
 
 // New starts a graph whose real numbers are tensor.Float32 or tensor.Float64.
 func New(dtype tensor.Dtype) *Graph {
-	element, err := gorgon.DTypeOf(dtype)
+	element, err := tensors.DTypeOf(dtype)
 	g := &Graph{b: ir.NewBuilder(element), named: map[string]*parameter{}, callers: map[uintptr]string{}}
 	if err != nil {
 		g.Fail(err)
@@ -45,7 +45,7 @@ func (g *Graph) Dtype() tensor.Dtype {
 	if g == nil || g.b == nil {
 		return tensor.Dtype{}
 	}
-	return gorgon.Dtype(g.b.DType())
+	return tensors.Dtype(g.b.DType())
 }
 
 // Err returns the first error met, if any.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/frontend/gorgon"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Uniform adds to g values that are drawn evenly from low to high. Gorgonia merges random nodes
@@ -25,7 +26,7 @@ func Binomial(g *gorgonia.ExprGraph, dtype tensor.Dtype, trials int, probability
 }
 
 func random(g *gorgonia.ExprGraph, dtype tensor.Dtype, d gorgon.Distribution, shape []int) (*gorgonia.Node, error) {
-	element, err := gorgon.DTypeOf(dtype)
+	element, err := tensors.DTypeOf(dtype)
 	if err == nil {
 		err = checkPlace(g, "a random node", shape)
 	}
@@ -33,7 +34,7 @@ func random(g *gorgonia.ExprGraph, dtype tensor.Dtype, d gorgon.Distribution, sh
 		return nil, err
 	}
 	// An op needs an operand to belong to a graph, and that one's number tells these draws from all others.
-	anchor, err := Const(g, gorgon.NewTensor(element, nil, make([]byte, 8)))
+	anchor, err := Const(g, tensors.New(element, nil, make([]byte, 8)))
 	if err != nil {
 		return nil, err
 	}

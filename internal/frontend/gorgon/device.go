@@ -12,6 +12,7 @@ import (
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Device is the gorgonia back end.
@@ -107,7 +108,7 @@ func (r *runner) Run(rows int, args []backend.View) (err error) {
 		return err
 	}
 	for i, out := range r.emitted.Outputs {
-		data, err := BytesOf(out.Value())
+		data, err := tensors.BytesOf(out.Value())
 		if err != nil {
 			return err
 		}

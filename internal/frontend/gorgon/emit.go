@@ -9,6 +9,7 @@ import (
 
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/compiler/plan"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Emitted is a function as a Gorgonia graph.
@@ -86,7 +87,7 @@ func (e *emitter) record(n *ir.Node, made *gorgonia.Node, err error) error {
 
 func (e *emitter) variable(name string, shape ir.Shape, options ...gorgonia.NodeConsOpt) *gorgonia.Node {
 	options = append([]gorgonia.NodeConsOpt{gorgonia.WithName(name), gorgonia.WithShape(shape.At(1)...)}, options...)
-	return gorgonia.NewTensor(e.graph, Dtype(e.f.DType()), len(shape), options...)
+	return gorgonia.NewTensor(e.graph, tensors.Dtype(e.f.DType()), len(shape), options...)
 }
 
 // constant is a variable with a value, since Gorgonia merges constants that print alike.

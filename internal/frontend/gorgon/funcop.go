@@ -14,6 +14,7 @@ import (
 
 	"github.com/violin/violin/internal/compiler/interp"
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // funcOp is a Gorgonia op that computes a function with one output. The importer
@@ -48,7 +49,7 @@ func Define(name string, build func(b *ir.Builder, in []*ir.Node) *ir.Node, args
 		return nil, errors.New(name + " of a nil node")
 	}
 	first := args[max(0, slices.IndexFunc(args, func(arg *gorgonia.Node) bool { return !IsInteger(arg.Dtype()) }))]
-	dtype, err := DTypeOf(first.Dtype())
+	dtype, err := tensors.DTypeOf(first.Dtype())
 	if err != nil {
 		return nil, fmt.Errorf("%s of %s: %w", name, first.Name(), err)
 	}
@@ -83,7 +84,7 @@ func (op *funcOp) Type() hm.Type {
 	for i := range op.f.Inputs() { // Apply has checked the operands, and Gorgonia keeps 'b' for itself
 		types = append(types, hm.TypeVariable('c'+rune(i)))
 	}
-	var result hm.Type = Dtype(op.f.DType())
+	var result hm.Type = tensors.Dtype(op.f.DType())
 	if rank := len(op.f.Outputs()[0].Shape); rank > 0 {
 		result = gorgonia.TensorType{Dims: rank, Of: result}
 	}

@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // Import returns the function from the inputs to the outputs. Any other input
@@ -22,7 +23,7 @@ func Import(inputs, outputs []*gorgonia.Node) (f *ir.Func, err error) {
 	dtype, first := ir.Float64, firstReal(slices.Concat(outputs, inputs))
 	if first == nil {
 		first = outputs[0]
-	} else if dtype, err = DTypeOf(first.Dtype()); err != nil {
+	} else if dtype, err = tensors.DTypeOf(first.Dtype()); err != nil {
 		return nil, fmt.Errorf("node %s: %w", first.Name(), err)
 	}
 	im := &importer{Builder: ir.NewBuilder(dtype), values: map[*gorgonia.Node]*ir.Node{}, inputs: inputs, first: first}

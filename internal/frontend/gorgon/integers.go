@@ -42,7 +42,7 @@ func KindOf(t tensor.Dtype) ir.Kind {
 
 // DtypeOfKind returns the type of the tensors that Output makes.
 func DtypeOfKind(dtype ir.DType, kind ir.Kind) tensor.Dtype {
-	return [...]tensor.Dtype{ir.Real: Dtype(dtype), ir.Integer: tensor.Int, ir.Boolean: tensor.Bool}[kind]
+	return [...]tensor.Dtype{ir.Real: tensors.Dtype(dtype), ir.Integer: tensor.Int, ir.Boolean: tensor.Bool}[kind]
 }
 
 // Output returns a tensor of the function's type, of ints or of bools, from elements of the function's type.
@@ -53,7 +53,7 @@ func Output(dtype ir.DType, kind ir.Kind, shape []int, data []byte) *tensor.Dens
 	case ir.Boolean:
 		return converted(shape, backend.Decode(dtype, data), func(x float64) bool { return x != 0 })
 	}
-	return NewTensor(dtype, shape, data)
+	return tensors.New(dtype, shape, data)
 }
 
 func converted[T int | bool](shape []int, values []float64, convert func(float64) T) *tensor.Dense {
@@ -106,13 +106,13 @@ func exactly(dtype ir.DType, v gorgonia.Value) ([]float64, error) {
 // Accepts reports whether values of type t fit a place in a function of type dtype,
 // given whether that place is for integers.
 func Accepts(dtype ir.DType, integers bool, t tensor.Dtype) bool {
-	return t == Dtype(dtype) || integers && IsInteger(t)
+	return t == tensors.Dtype(dtype) || integers && IsInteger(t)
 }
 
 // InputBytes returns the elements of v in the type dtype. They may be v's own memory.
 func InputBytes(dtype ir.DType, v gorgonia.Value) ([]byte, error) {
-	if v.Dtype() == Dtype(dtype) {
-		return BytesOf(v)
+	if v.Dtype() == tensors.Dtype(dtype) {
+		return tensors.BytesOf(v)
 	}
 	values, err := exactly(dtype, v)
 	return backend.Encode(dtype, values), err

@@ -17,9 +17,6 @@ import (
 	"github.com/violin/violin/internal/sys/tensors"
 )
 
-// The conversions of package tensors.
-var DTypeOf, Dtype, BytesOf, NewTensor = tensors.DTypeOf, tensors.Dtype, tensors.BytesOf, tensors.New
-
 // Guard turns a panic, which is how Gorgonia and its tensors refuse much bad
 // input, into an error. Call it with defer.
 func Guard(err *error) {
@@ -38,7 +35,7 @@ func FloatsOf(v gorgonia.Value) (values []float64, err error) {
 	if IsInteger(v.Dtype()) {
 		return integerReaders[v.Dtype().Kind()](v)
 	}
-	data, err := BytesOf(v)
+	data, err := tensors.BytesOf(v)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +49,7 @@ func FloatsOf(v gorgonia.Value) (values []float64, err error) {
 func newValue(dtype ir.DType, shape ir.Shape, values []float64) gorgonia.Value {
 	switch {
 	case len(shape) > 0:
-		return NewTensor(dtype, shape.At(1), backend.Encode(dtype, slices.Clone(values)))
+		return tensors.New(dtype, shape.At(1), backend.Encode(dtype, slices.Clone(values)))
 	case dtype == ir.Float32:
 		return gorgonia.NewF32(float32(values[0]))
 	}
@@ -65,8 +62,8 @@ func Clone(t tensor.Tensor) (*tensor.Dense, error) {
 	if err != nil {
 		return nil, err
 	}
-	if dtype, err := DTypeOf(t.Dtype()); err == nil {
-		return NewTensor(dtype, t.Shape(), backend.Encode(dtype, values)), nil
+	if dtype, err := tensors.DTypeOf(t.Dtype()); err == nil {
+		return tensors.New(dtype, t.Shape(), backend.Encode(dtype, values)), nil
 	}
 	backing := reflect.MakeSlice(reflect.SliceOf(t.Dtype().Type), len(values), len(values))
 	for i, x := range values {

@@ -18,9 +18,9 @@ import (
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/onnx"
 	"github.com/violin/violin/internal/file/npz"
-	"github.com/violin/violin/internal/frontend/gorgon"
 	"github.com/violin/violin/internal/numeric/numtest"
 	"github.com/violin/violin/internal/sys/peertest"
+	"github.com/violin/violin/internal/sys/tensors"
 )
 
 // written returns the models that a script writes to a folder, or those already in the folder VIOLIN_ONNX_FOLDER.
@@ -46,7 +46,7 @@ func readArrays(path string) map[string]*tensor.Dense {
 	archive, arrays := must(npz.Open(file, must(file.Stat()).Size())), map[string]*tensor.Dense{}
 	for _, name := range archive.Names() {
 		array := must(archive.Read(name))
-		arrays[name] = gorgon.NewTensor(array.DType, array.Shape, array.Data)
+		arrays[name] = tensors.New(array.DType, array.Shape, array.Data)
 	}
 	return arrays
 }
