@@ -20,7 +20,7 @@ PLATFORMS = {
 }
 
 # What the command is built from, and the folder of the sdist that holds it.
-GO_SOURCE = ["go.mod", "go.sum", "cmd", "cuda", "engine", "internal", "nets", "rl", "violin"]
+GO_SOURCE = ["go.mod", "go.sum", "bench/measure", "cmd", "cuda", "engine", "internal", "nets", "rl", "violin"]
 GO_FOLDER = "go"
 
 

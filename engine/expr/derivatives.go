@@ -23,7 +23,7 @@ func Grad(f func(Value) Value, x Value) Value {
 }
 
 // Gradient returns that of the sum of y's elements in each of some inputs or parameters.
-func (y Value) Gradient(leaves ...Value) []Value { //nolint:staticcheck // y is the formula's result
+func (y Value) Gradient(leaves ...Value) []Value {
 	g := y.g
 	return g.buildAll(len(leaves), func() (gradients []Value) {
 		nodes := g.nodes(leaves)
@@ -77,7 +77,7 @@ const maxRuleDepth = 8
 //
 // Reverse mode is the rule's transpose, and higher orders are its derivatives, so one rule serves
 // them all. A rule that calls its own function again is followed to order 8.
-func (y Value) WithDerivative(rule func(y Value, tangents []Value) Value, first Value, more ...Value) Value { //nolint:staticcheck // as above
+func (y Value) WithDerivative(rule func(y Value, tangents []Value) Value, first Value, more ...Value) Value {
 	g, wrt := y.g, append([]Value{first}, more...)
 	return y.real(func(b *ir.Builder, n *ir.Node) *ir.Node {
 		operands := g.nodes(wrt)

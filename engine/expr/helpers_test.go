@@ -19,7 +19,7 @@ type (
 	floats = []float64
 )
 
-var nan, inf = math.NaN(), math.Inf(1)
+var inf = math.Inf(1)
 
 func must[T any](v T, err error) T {
 	if err != nil {

@@ -74,7 +74,7 @@ func (keyed) detail() string         { return "" }
 func (guarded) detail() string       { return "" }
 func (k Kind) detail() string        { return fmt.Sprintf("[%v]", k) }
 func (x number) detail() string      { return fmt.Sprintf("[%v]", math.Float64frombits(uint64(x))) }
-func (p permutation) detail() string { return fmt.Sprint([]byte(p)) }
+func (p permutation) detail() string { return fmt.Sprintf("%d", []byte(p)) }
 func (p position) detail() string    { return fmt.Sprintf("[%d]", p) }
 
 func (r Range) detail() string {

@@ -24,7 +24,7 @@ func (e *emitter) move(n *ir.Node) *Copy {
 				p.InStrides[i] = in.Shape.Strides()[axis]
 			}
 		case ir.Slice:
-			p.InOffset = ir.Dim(n.Range().Start) * p.InStrides[n.Range().Axis]
+			p.InOffset = n.Range().Start * p.InStrides[n.Range().Axis]
 			p.InStrides[n.Range().Axis] *= ir.Dim(n.Range().Step)
 		case ir.Pad:
 			p.Shape, p.OutOffset, p.OutStrides = in.Shape, offset, strides

@@ -97,10 +97,10 @@ func (l lowering) sharePads(terms []*ir.Node) *ir.Node {
 // offset and strides in the result. One copy then does for all.
 func insidePads(n *ir.Node) (array *ir.Node, offset ir.Dim, strides ir.Shape) {
 	for array, strides = n, n.Shape.Strides(); array.Op == ir.Pad; array = array.In[0] {
-		if mixes(offset, ir.Dim(array.Range().Start)*strides[array.Range().Axis]) {
+		if mixes(offset, array.Range().Start*strides[array.Range().Axis]) {
 			break
 		}
-		offset += ir.Dim(array.Range().Start) * strides[array.Range().Axis]
+		offset += array.Range().Start * strides[array.Range().Axis]
 		strides[array.Range().Axis] *= ir.Dim(array.Range().Step)
 	}
 	return array, offset, strides

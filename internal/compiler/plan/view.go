@@ -163,10 +163,10 @@ func seenThrough(n *ir.Node) (source *ir.Node, offset ir.Dim, strides ir.Shape) 
 		}
 		return n.In[0], 0, n.Shape.Strides()
 	case ir.Slice:
-		if mixes(offset, ir.Dim(n.Range().Start)*strides[n.Range().Axis]) {
+		if mixes(offset, n.Range().Start*strides[n.Range().Axis]) {
 			source, offset, strides = n.In[0], 0, n.In[0].Shape.Strides()
 		}
-		offset += ir.Dim(n.Range().Start) * strides[n.Range().Axis]
+		offset += n.Range().Start * strides[n.Range().Axis]
 		if strides[n.Range().Axis] *= ir.Dim(n.Range().Step); n.Shape[n.Range().Axis] == 1 {
 			strides[n.Range().Axis] = 0
 		}
