@@ -16,6 +16,7 @@ import (
 )
 
 // Go ends a process that runs out of memory, so each of these must ask first. No large block here is written to.
+// The Arm tests run under qemu-user, which ignores this limit.
 func TestWhatCannotFitUnderUlimitIsRefused(t *testing.T) {
 	const n, room = 300_000_000, 600 << 20
 	array := must(engine.NewArray(nil, tensor.Float32, n))
