@@ -1,9 +1,10 @@
 package bench
 
 import (
-	"fmt"
 	"math"
+	"slices"
 	"testing"
+	"time"
 
 	"gorgonia.org/tensor"
 
@@ -44,24 +45,26 @@ func TestCheckpointsNeedAFifthOfTheMemory(t *testing.T) {
 	}
 }
 
+// BenchmarkCheckpoint takes the two steps in turns, so that a drifting machine treats them alike.
 func BenchmarkCheckpoint(b *testing.B) {
 	x := backendtest.Must(engine.NewArray(nil, tensor.Float32, deepRows, deepLength, deepWidth))(b)
 	if err := x.Fill(func(i int) float64 { return math.Sin(float64(i * i)) }); err != nil {
 		b.Fatal(err)
 	}
-	for _, checkpoints := range []bool{false, true} {
-		b.Run(fmt.Sprint(checkpoints), func(b *testing.B) {
-			tr := deep(b, checkpoints)
-			step := func() {
-				if err := tr.Step(x); err != nil {
-					b.Fatal(err)
-				}
-			}
-			step() // touches the memory
-			for b.Loop() {
-				step()
-			}
-			b.ReportMetric(float64(tr.Bytes())/(1<<20), "MiB")
-		})
+	with, without := deep(b, true), deep(b, false)
+	seconds := func(tr *trainer.Trainer) float64 {
+		began := time.Now()
+		if err := tr.Step(x); err != nil {
+			b.Fatal(err)
+		}
+		return time.Since(began).Seconds()
 	}
+	_, _ = seconds(with), seconds(without) // these touch the memory
+	var ratios []float64
+	for b.Loop() {
+		ratios = append(ratios, seconds(with)/seconds(without))
+	}
+	slices.Sort(ratios)
+	b.ReportMetric(ratios[len(ratios)/2], "time-ratio")
+	b.ReportMetric(float64(with.Bytes())/float64(without.Bytes()), "memory-ratio")
 }
