@@ -34,6 +34,11 @@ type Predictions struct {
 	inputNames, targetNames, classes []string
 }
 
+// Evaluate is EvaluateTerms with the default terms.
+func Evaluate(ctx context.Context, model nets.Fitted, data *Data, on *engine.Backend) (*Predictions, error) {
+	return EvaluateTerms(ctx, model, data, on)
+}
+
 // EvaluateTerms applies a model to the data's inputs, which it takes in order, and
 // computes only the listed terms. By default these are Value and Gradient, and Slope and
 // Curvature if the data has their directions; for a classifier, Value alone. A row whose

@@ -19,7 +19,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	predictions, err := train.EvaluateTerms(context.Background(), result.Model, data, nil)
+	predictions, err := train.Evaluate(context.Background(), result.Model, data, nil)
 	if err != nil {
 		log.Fatal(err)
 	}
