@@ -13,6 +13,7 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/trainer"
+	"github.com/violin/violin/examples/models"
 )
 
 const window = 64
@@ -25,7 +26,7 @@ func main() {
 	if _, err := os.Stat(*out); err == nil {
 		log.Fatalf("%s exists; remove it, or name another file with -out", *out)
 	}
-	model := must(gpt(4, 128, 4, window))
+	model := must(models.GPT(4, 128, 4, window, 0.1))
 	fmt.Printf("loss %.3f\n", train(model, must(os.ReadFile(flag.Arg(0))), *steps, os.Stderr))
 	if err := model.Save(*out); err != nil {
 		log.Fatal(err)

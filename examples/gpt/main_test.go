@@ -6,10 +6,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/violin/violin/examples/models"
 )
 
 func TestAnotherProgramContinuesTheText(t *testing.T) {
-	model, path := must(gpt(1, 32, 2, window)), filepath.Join(t.TempDir(), "gpt.violin")
+	model, path := must(models.GPT(1, 32, 2, window, 0.1)), filepath.Join(t.TempDir(), "gpt.violin")
 	if loss := train(model, bytes.Repeat([]byte("abcdefg"), 150), 150, nil); !(loss < 0.5) {
 		t.Errorf("the loss is %v", loss)
 	}

@@ -1,5 +1,5 @@
 // Package models holds the models that the examples train, so that the benchmarks can time the
-// very same. They are for reading and copying: like the examples, they end the program on an error.
+// very same. They are for reading and copying: like the examples, most end the program on an error.
 package models
 
 import "log"

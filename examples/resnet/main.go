@@ -14,6 +14,7 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/trainer"
+	"github.com/violin/violin/examples/models"
 )
 
 const classes = 6
@@ -21,7 +22,7 @@ const classes = 6
 func main() { fmt.Printf("accuracy on new images: %.1f%%\n", 100*accuracy(3, 2000, 32, os.Stderr)) }
 
 func accuracy(blocks, rows, batch int, progress io.Writer) float32 {
-	model, random := must(resnet(blocks, classes)), rand.New(rand.NewPCG(1, 1))
+	model, random := must(models.ResNet(blocks, classes)), rand.New(rand.NewPCG(1, 1))
 	t := must(trainer.For(model, "loss", trainer.Settings{}))
 	defer t.Close()
 	must(t.Fit(context.Background(), stripes(random, rows), trainer.Loop{Epochs: 2, Batch: batch, Progress: progress}))

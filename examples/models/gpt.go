@@ -1,4 +1,4 @@
-package main
+package models
 
 import (
 	"gorgonia.org/tensor"
@@ -8,20 +8,20 @@ import (
 	"github.com/violin/violin/engine/nn"
 )
 
-func block(s nn.Scope, x expr.Value, heads int) expr.Value {
+func block(s nn.Scope, x expr.Value, heads int, dropout float64) expr.Value {
 	x = x.Add(nn.SelfAttention(s.In("attn"), nn.LayerNorm(s.In("ln1"), x), heads, nn.Causal))
 	h := nn.Linear(s.In("up"), nn.LayerNorm(s.In("ln2"), x), 4*x.Len(-1)).GELU()
-	return x.Add(nn.Dropout(s, nn.Linear(s.In("down"), h, x.Len(-1)), 0.1))
+	return x.Add(nn.Dropout(s, nn.Linear(s.In("down"), h, x.Len(-1)), dropout))
 }
 
-// gpt predicts each byte of a text from those before it. Its output "next" draws one more.
-func gpt(layers, width, heads, context int) (*engine.Model, error) {
+// GPT predicts each byte of a text from those before it. Its output "next" draws one more.
+func GPT(layers, width, heads, context int, dropout float64) (*engine.Model, error) {
 	g := expr.New(tensor.Float32)
 	s, rows, length, small := nn.Root(g), g.Axis("rows"), g.Axis("length"), nn.Init(expr.Normal(0.02))
 	text := g.Integers("text", rows, length)
 	x := nn.Embedding(s.In("bytes"), text, 256, width, small).Add(nn.Embedding(s.In("positions"), g.Arange(length), context, width, small))
 	for i := range layers {
-		x = block(s.In("blocks").At(i), x, heads)
+		x = block(s.In("blocks").At(i), x, heads, dropout)
 	}
 	s.Tie("head.weight", "bytes.weight")
 	logits := nn.Linear(s.In("head"), nn.LayerNorm(s.In("ln"), x), 256, nn.NoBias)

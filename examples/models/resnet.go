@@ -1,4 +1,4 @@
-package main
+package models
 
 import (
 	"gorgonia.org/tensor"
@@ -12,8 +12,8 @@ func convNorm(s nn.Scope, x expr.Value, filters, size, stride int) expr.Value {
 	return nn.BatchNorm(s.In("bn"), nn.Conv(s.In("conv"), x, filters, size, nn.Stride(stride), nn.Pad(size/2), nn.NoBias))
 }
 
-// resnet is that of He et al. (2016) for images of 32 x 32 bytes. Three blocks to a stage make ResNet-20.
-func resnet(blocks, classes int) (*engine.Model, error) {
+// ResNet is that of He et al. (2016) for images of 32 x 32 bytes. Three blocks to a stage make ResNet-20.
+func ResNet(blocks, classes int) (*engine.Model, error) {
 	g := expr.New(tensor.Float32)
 	s, rows := nn.Root(g), g.Axis("rows")
 	x := convNorm(s.In("stem"), g.Integers("images", rows, 3, 32, 32).Div(128).Sub(1), 16, 3, 1).ReLU()

@@ -1,0 +1,107 @@
+// Command nets is violin's side of nets.py. It also runs one case alone, with no Python:
+//
+//	nets time CASE [RUNS]   prints the seconds of each run, and their median
+//	nets plan CASE          lists the program
+//
+// A case is NAME:SIZES:BATCH, or the name of a default. A name that ends in -hvp is the product of
+// the parameters' Hessian with a vector, and any other is a training step with Adam.
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/violin/violin/bench/internal/serve"
+	"github.com/violin/violin/engine"
+)
+
+// defaults holds each net's sizes and batch.
+var defaults = []string{"resnet:3:32", "mobilenet:32,100:8", "unet:64,16,3:8", "gpt:4,128,4,128:16", "gpt-long:4,128,4,1024:2", "lstm:2,256,64:32"}
+
+func main() {
+	log.SetFlags(0)
+	switch args := append(os.Args[1:], "", "", ""); args[0] {
+	case "time":
+		runs := 3
+		if args[2] != "" {
+			runs = must(strconv.Atoi(args[2]))
+		}
+		parse(args[1]).time(max(runs, 1))
+	case "plan":
+		fmt.Print(parse(args[1]).ready().Program)
+	default:
+		makers := map[string]serve.Maker{}
+		for name, n := range nets {
+			makers[name], makers[name+"-hvp"] = n.step, n.hvp
+		}
+		serve.Main(makers)
+	}
+}
+
+// benchCase is a net with its sizes, and what to do with it.
+type benchCase struct {
+	net   net
+	hvp   bool
+	sizes []int
+	batch int
+}
+
+func parse(spec string) (c benchCase) {
+	fields := strings.Split(spec, ":")
+	name, hvp := strings.CutSuffix(fields[0], "-hvp")
+	at := slices.IndexFunc(defaults, func(d string) bool { return strings.HasPrefix(d, name+":") })
+	if at >= 0 && len(fields) == 1 {
+		fields = strings.Split(defaults[at], ":")
+	}
+	if at < 0 || len(fields) != 3 {
+		log.Fatalf("%q is no case; give NAME[-hvp][:SIZES:BATCH], as in %s", spec, strings.Join(defaults, " "))
+	}
+	for size := range strings.SplitSeq(fields[1], ",") {
+		c.sizes = append(c.sizes, must(strconv.Atoi(size)))
+	}
+	c.net, c.hvp, c.batch = nets[name], hvp, must(strconv.Atoi(fields[2]))
+	return c
+}
+
+// ready returns the case's job on the CPU, after a first run, which compiles it.
+func (c benchCase) ready() serve.Job {
+	maker := c.net.step
+	if c.hvp {
+		maker = c.net.hvp
+	}
+	_, arrays := c.start()
+	job := must(maker(c.sizes, arrays, must(engine.CPU(engine.CPUSettings{}))))
+	check(job.Run())
+	return job
+}
+
+func (c benchCase) time(runs int) {
+	began := time.Now()
+	job := c.ready()
+	fmt.Printf("compilation and a first run %.2f s\n", time.Since(began).Seconds())
+	seconds := make([]float64, runs)
+	for i := range seconds {
+		began = time.Now()
+		check(job.Run())
+		seconds[i] = time.Since(began).Seconds()
+	}
+	fmt.Printf("runs %.4f\n", seconds)
+	slices.Sort(seconds)
+	fmt.Printf("median %.4f s\n", seconds[runs/2])
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
