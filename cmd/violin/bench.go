@@ -26,10 +26,10 @@ func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "bench", Short: "Measure the engine on this machine", Example: "  violin bench step --dim 1024 --width 4096 --batch 64",
 		RunE: func(*cobra.Command, []string) error {
-			return badInput(errors.New("bench takes step, hessian or width"))
+			return badInput(errors.New("bench takes step, hessian, profile or width"))
 		},
 	}
-	cmd.AddCommand(benchStepCommand(), benchHessianCommand(), benchWidthCommand())
+	cmd.AddCommand(benchStepCommand(), benchHessianCommand(), benchProfileCommand(), benchWidthCommand())
 	return cmd
 }
 

@@ -73,10 +73,15 @@ func benchHessianCommand() *cobra.Command {
 	}
 	f.add(cmd, 256, 1024, 32)
 	general.add(cmd)
-	var reading cobra.Command
-	source.addModel(&reading)
-	cmd.Flags().AddFlagSet(reading.Flags()) // all but --activation, which is there already
+	source.addReading(cmd)
 	return cmd
+}
+
+// addReading adds the flags for reading a model, but for --activation, which a benchmark has already.
+func (f *modelFlags) addReading(cmd *cobra.Command) {
+	var reading cobra.Command
+	f.addModel(&reading)
+	cmd.Flags().AddFlagSet(reading.Flags())
 }
 
 // adopt makes a saved model the net to measure, and returns its weights.

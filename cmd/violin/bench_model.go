@@ -24,27 +24,40 @@ type modelBench struct {
 	valueOnly bool
 }
 
-func (b *modelBench) add(cmd *cobra.Command) {
+func (b *modelBench) addLength(cmd *cobra.Command) {
 	cmd.Flags().IntVar(&b.length, "length", 64, "for an ONNX or saved model, the length of each varying axis but the first")
+}
+
+func (b *modelBench) add(cmd *cobra.Command) {
+	b.addLength(cmd)
 	cmd.Flags().BoolVar(&b.valueOnly, "value-only", false, "for such a model, time inference alone")
 }
 
-func (b *modelBench) run(cmd *cobra.Command, source *modelFlags, model *engine.Model, path string) error {
-	defer model.Close()
+// open checks the flags, and moves the model to the device that they choose.
+func (b *modelBench) open(cmd *cobra.Command, model *engine.Model) (benchSetting, error) {
 	if err := onlyFor(cmd, netsKind, "dim", "width", "classify", "precision"); err != nil {
-		return err
+		return benchSetting{}, err
 	}
 	if min(b.Batch, b.length) < 1 {
-		return badInput(errors.New("--batch and --length must be at least 1"))
+		return benchSetting{}, badInput(errors.New("--batch and --length must be at least 1"))
 	}
-	c := newConsole(cmd)
-	err := b.openBackend(c, productOperations*float64(b.Batch)*float64(elements(model.Params()...)))
+	err := b.openBackend(newConsole(cmd), productOperations*float64(b.Batch)*float64(elements(model.Params()...)))
 	if err == nil {
 		err = model.To(b.Backend)
 	}
 	if err == nil && b.out != "" {
 		err = badInput(os.MkdirAll(b.out, 0o777))
 	}
+	return benchSetting{Batch: b.Batch, Precision: model.Dtype().String(), Device: b.Backend.Name(), Kernel: b.Backend.Kernel()}, err
+}
+
+func (b *modelBench) title(subject string, s benchSetting) string {
+	return fmt.Sprintf("%s, batch %d, %s, on %s (%s)", subject, s.Batch, s.Precision, s.Device, s.Kernel)
+}
+
+func (b *modelBench) run(cmd *cobra.Command, source *modelFlags, model *engine.Model, path string) error {
+	defer model.Close()
+	setting, err := b.open(cmd, model)
 	if err != nil {
 		return err
 	}
@@ -52,12 +65,11 @@ func (b *modelBench) run(cmd *cobra.Command, source *modelFlags, model *engine.M
 	if err != nil {
 		return err
 	}
+	c := newConsole(cmd)
 	if !b.valueOnly {
 		source.announceFolding(c)
 	}
-	setting := benchSetting{Batch: b.Batch, Precision: model.Dtype().String(), Device: b.Backend.Name(), Kernel: b.Backend.Kernel()}
-	title := fmt.Sprintf("%s, batch %d, %s, on %s (%s)", path, b.Batch, setting.Precision, setting.Device, setting.Kernel)
-	return hessianOutput(title, hessianReport{benchSetting: setting, Model: path}, costs).deliver(c, b.benchFlags)
+	return hessianOutput(b.title(path, setting), hessianReport{benchSetting: setting, Model: path}, costs).deliver(c, b.benchFlags)
 }
 
 // functions returns the value, and unless that is all the loss's gradient and HVP, for fixed lengths.
@@ -125,47 +137,76 @@ func (b *modelBench) costs(ctx context.Context, model *engine.Model) (costs []me
 	return costs, nil
 }
 
-// time runs f on the model's parameters. Its other real inputs are normal, and its integers and booleans are 1.
 func (b *modelBench) time(ctx context.Context, model *engine.Model, f *engine.Function) (seconds float64, bytes int64, err error) {
-	program, err := engine.Compile(f, b.Backend)
+	job, err := b.prepare(model, f, b.Backend)
 	if err != nil {
 		return 0, 0, err
 	}
-	defer program.Close()
-	var arrays []*engine.Array
+	defer job.close()
+	times, err := measure.Seconds(ctx, job.repeat)
+	if err != nil {
+		return 0, 0, err
+	}
+	return times[0], job.program.Bytes(1), nil
+}
+
+// modelJob is a function of a model, ready to run.
+type modelJob struct {
+	on                     *engine.Backend
+	program                *engine.Program
+	inputs, outputs, owned []*engine.Array
+}
+
+// prepare compiles f for the model's parameters. Its other real inputs are normal, and its integers and booleans are 1.
+func (b *modelBench) prepare(model *engine.Model, f *engine.Function, on *engine.Backend) (job *modelJob, err error) {
+	job = &modelJob{on: on}
+	defer func() {
+		if err != nil {
+			job.close()
+		}
+	}()
+	if job.program, err = engine.Compile(f, on); err != nil {
+		return job, err
+	}
 	for _, p := range model.Params() {
-		arrays = append(arrays, p.Value)
+		job.inputs = append(job.inputs, p.Value)
 	}
 	random, names := rand.New(rand.NewPCG(b.seed, 0)), f.InputNames()
-	for i, shape := range slices.Concat(f.Inputs(), f.Outputs())[len(arrays):] {
-		array, err := engine.NewArray(b.Backend, f.Dtype(), shape...)
+	for _, shape := range slices.Concat(f.Inputs(), f.Outputs())[len(job.inputs):] {
+		array, err := engine.NewArray(on, f.Dtype(), shape...)
 		if err != nil {
-			return 0, 0, err
+			return job, err
 		}
-		defer array.Close()
+		if job.owned = append(job.owned, array); len(job.inputs) == len(names) {
+			job.outputs = append(job.outputs, array)
+			continue
+		}
 		value := func(int) float64 { return random.NormFloat64() }
-		if i += len(model.Params()); i < len(names) && slices.ContainsFunc(model.Inputs(), func(p engine.Port) bool {
-			return p.Name == names[i] && (p.Dtype == tensor.Int || p.Dtype == tensor.Bool)
+		if slices.ContainsFunc(model.Inputs(), func(p engine.Port) bool {
+			return p.Name == names[len(job.inputs)] && (p.Dtype == tensor.Int || p.Dtype == tensor.Bool)
 		}) {
 			value = func(int) float64 { return 1 }
 		}
-		if arrays = append(arrays, array); i < len(names) {
-			err = array.Fill(value)
-		}
-		if err != nil {
-			return 0, 0, err
+		job.inputs = append(job.inputs, array)
+		if err := array.Fill(value); err != nil {
+			return job, err
 		}
 	}
-	times, err := measure.Seconds(ctx, func(n int) error {
-		for range n {
-			if err := program.RunInto(arrays[len(names):], arrays[:len(names)]...); err != nil {
-				return err
-			}
+	return job, nil
+}
+
+func (j *modelJob) repeat(n int) error {
+	for range n {
+		if err := j.program.RunInto(j.outputs, j.inputs...); err != nil {
+			return err
 		}
-		return b.Backend.Wait()
-	})
-	if err != nil {
-		return 0, 0, err
 	}
-	return times[0], program.Bytes(1), nil
+	return j.on.Wait()
+}
+
+func (j *modelJob) close() {
+	j.program.Close()
+	for _, array := range j.owned {
+		array.Close()
+	}
 }

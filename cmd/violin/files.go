@@ -88,7 +88,7 @@ func replaced(cmd *cobra.Command) (paths []string) {
 		stem := strings.TrimSuffix(out, ".safetensors")
 		return []string{out, stem + ".checkpoint", stem + ".checkpoint.lock", stem + ".loss.png"}
 	case cmd.HasParent() && cmd.Parent().Name() == "bench":
-		return inside(name+".json", name+".csv", name+".png")
+		return inside(name+".json", name+".csv", name+".png", name+".trace.json")
 	}
 	return paths
 }

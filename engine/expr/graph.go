@@ -27,6 +27,7 @@ type Graph struct {
 	streams int // of random values
 	rules   int // the custom rules that are being traced
 	place   string
+	layer   string
 	callers map[uintptr]string
 }
 
@@ -71,6 +72,16 @@ func (g *Graph) At(place string) {
 	if g != nil {
 		g.place = place
 	}
+}
+
+// InLayer adds a layer's name to the caller's line, in errors and profiles, until leave is called.
+func (g *Graph) InLayer(name string) (leave func()) {
+	if g == nil {
+		return func() {}
+	}
+	outer := g.layer
+	g.layer = name
+	return func() { g.layer = outer }
 }
 
 // build runs one operation under its caller's label. After an error, nothing of it remains.
@@ -124,7 +135,9 @@ func (g *Graph) caller() string {
 			}
 			g.callers[pc] = label
 		}
-		if label != "" {
+		if label != "" && g.layer != "" {
+			return g.layer + " at " + label
+		} else if label != "" {
 			return label
 		}
 	}

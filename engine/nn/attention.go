@@ -22,6 +22,7 @@ func SelfAttention(s Scope, x expr.Value, heads int, opts ...Option) expr.Value 
 // CrossAttention is SelfAttention with keys and values from another sequence. If that has another
 // number of features, the weights are q_proj_weight, k_proj_weight and v_proj_weight, as in PyTorch.
 func CrossAttention(s Scope, x, memory expr.Value, heads int, opts ...Option) expr.Value {
+	defer s.enter()()
 	o := configure(s.g, "attention", opts, append([]string{"KeyHeads", "Projections", "NoBias"}, attendOptions...)...)
 	width, keyHeads := x.Len(-1), cmp.Or(o.keyHeads, heads)
 	if heads < 1 || width%heads != 0 || x.Rank() < 2 {
@@ -85,6 +86,7 @@ func project(s Scope, o options, sources [3]expr.Value, widths [3]int) (parts [3
 // positions, features). The queries' heads may be a multiple of the others'. A query that may see no
 // key gives zeros. It has no parameters, and takes Causal, Mask, Lengths, Rotary and DropoutRate.
 func Attend(s Scope, query, key, value expr.Value, opts ...Option) expr.Value {
+	defer s.enter()()
 	return attend(s, query, key, value, configure(s.g, "Attend", opts, attendOptions...))
 }
 

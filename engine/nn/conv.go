@@ -22,6 +22,7 @@ func perChannel(vector, x expr.Value) expr.Value {
 
 // convolve makes a weight of shape (first, second/groups, size...), applies it, and adds a bias for each filter.
 func convolve(s Scope, x expr.Value, o options, first, second, filters, size int, apply func(weight expr.Value) expr.Value) expr.Value {
+	defer s.enter()()
 	groups := cmp.Or(o.window.Groups, 1)
 	if x.Rank() != 3 && x.Rank() != 4 || groups < 1 || first%groups != 0 || second%groups != 0 {
 		return failf(s.g, "a convolution with %d filters in %d groups cannot take %v: it needs (rows, channels, length) or (rows, channels, height, width), and whole groups", filters, groups, x)

@@ -24,6 +24,7 @@ func Linear(s Scope, x expr.Value, outputs int, opts ...Option) expr.Value {
 }
 
 func linear(s Scope, x expr.Value, outputs int, o options) expr.Value {
+	defer s.enter()()
 	inputs := x.Len(-1)
 	y := x.MatMul(s.Param("weight", o.initOr(fanIn(inputs)), outputs, inputs).T())
 	if o.noBias {
@@ -34,6 +35,7 @@ func linear(s Scope, x expr.Value, outputs int, o options) expr.Value {
 
 // Embedding looks up a row of weight (count, width) for each integer. It takes PaddingIndex and Init.
 func Embedding(s Scope, indices expr.Value, count, width int, opts ...Option) expr.Value {
+	defer s.enter()()
 	o := configure(s.g, "Embedding", opts, "PaddingIndex", "Init")
 	init := o.initOr(expr.Normal(1))
 	if o.padding == nil {
@@ -53,6 +55,7 @@ func Embedding(s Scope, indices expr.Value, count, width int, opts ...Option) ex
 
 // Dropout zeroes each element with a probability while the model is trained, and scales up the rest.
 func Dropout(s Scope, x expr.Value, rate float64) expr.Value {
+	defer s.enter()()
 	switch {
 	case !(rate >= 0 && rate <= 1):
 		return failf(s.g, "a dropout rate lies from 0 to 1, and is not %v", rate)

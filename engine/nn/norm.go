@@ -42,6 +42,7 @@ func (o options) lastAxes(x expr.Value) (axes, shape []int) {
 // LayerNorm normalises over the last axis. Its parameters are weight and bias. It takes Epsilon,
 // LastAxes, NoBias and NoAffine.
 func LayerNorm(s Scope, x expr.Value, opts ...Option) expr.Value {
+	defer s.enter()()
 	o := configure(s.g, "LayerNorm", opts, "Epsilon", "LastAxes", "NoBias", "NoAffine")
 	axes, shape := o.lastAxes(x)
 	return o.affine(s, o.standardize(x, axes...), expr.Value.Float, shape...)
@@ -50,6 +51,7 @@ func LayerNorm(s Scope, x expr.Value, opts ...Option) expr.Value {
 // RMSNorm divides by the root mean square over the last axis. Its parameter is weight. It takes
 // LastAxes, NoAffine and Epsilon, which defaults to the precision of the graph's type.
 func RMSNorm(s Scope, x expr.Value, opts ...Option) expr.Value {
+	defer s.enter()()
 	precision := 0x1p-52
 	if s.g.Dtype() == tensor.Float32 {
 		precision = 0x1p-23
@@ -63,6 +65,7 @@ func RMSNorm(s Scope, x expr.Value, opts ...Option) expr.Value {
 // GroupNorm normalises each row's channels in so many groups; with a group for each channel it is an
 // instance norm. Its parameters are weight and bias. It takes Epsilon and NoAffine.
 func GroupNorm(s Scope, x expr.Value, groups int, opts ...Option) expr.Value {
+	defer s.enter()()
 	o := configure(s.g, "GroupNorm", opts, "Epsilon", "NoAffine")
 	grouped := x.Unflatten(1, groups, -1).Flatten(2)
 	return o.channelAffine(s, o.standardize(grouped, -1, expr.Keep).Reshape(x.Shape()...))
@@ -74,6 +77,7 @@ func GroupNorm(s Scope, x expr.Value, groups int, opts ...Option) expr.Value {
 // A batch with one value to a channel has no variance. Even in training it is normalised by the
 // running statistics, and leaves them alone.
 func BatchNorm(s Scope, x expr.Value, opts ...Option) expr.Value {
+	defer s.enter()()
 	o := configure(s.g, "BatchNorm", opts, "Epsilon", "Momentum", "NoAffine")
 	axes, count := []int{0}, x.Len(0)
 	for axis := 2; axis < x.Rank(); axis++ {

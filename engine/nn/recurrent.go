@@ -40,6 +40,7 @@ func GRU(s Scope, x expr.Value, hidden int, opts ...Option) (expr.Value, State) 
 }
 
 func (c cell) run(s Scope, x expr.Value, hidden int, opts []Option) (expr.Value, State) {
+	defer s.enter()()
 	o := configure(s.g, c.name, opts, "Layers", "Bidirectional", "Initial", "Lengths", "DropoutRate", "NoBias")
 	if x.Rank() != 3 {
 		x = failf(s.g, "%s takes (rows, positions, features), not %v", c.name, x)

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/violin/violin/engine/expr"
 )
@@ -59,6 +60,9 @@ func (s Scope) Training() expr.Value {
 	}
 	return s.g.Training()
 }
+
+// enter names what is computed after the scope, until leave is called.
+func (s Scope) enter() (leave func()) { return s.g.InLayer(strings.TrimSuffix(s.prefix, ".")) }
 
 // Param adds a parameter of the scope, for a layer of your own.
 func (s Scope) Param(name string, init expr.Init, shape ...int) expr.Value {

@@ -27,7 +27,6 @@ type compiledArgMaxStep[T raw.Float] struct {
 	patches  patching
 	unfolder unfolder
 	slab     int
-	pool     *plan.Gather     // the next step, if it only lists the winners, which this one then does
 	kernels  [2]kernel.ArgMax // for the first patch and the last
 	// A pixel's place is that of its window's corner plus its tap's offset. A window's first
 	// pixel wins if none is greater than the padding.
@@ -54,15 +53,6 @@ func (s *compiledArgMaxStep[T]) bind(rows int) {
 	}
 }
 
-func (s *compiledArgMaxStep[T]) absorb(next plan.Step) bool {
-	g, ok := next.(*plan.Gather)
-	if !ok || s.pool != nil || g.In != s.In || g.Indices != s.Out || g.Batch != s.Planes || g.Width != 1 || g.Shared {
-		return false
-	}
-	s.pool = g
-	return true
-}
-
 func (s *compiledArgMaxStep[T]) tabulate() {
 	w := &s.Window
 	for i := range area(w.Size) {
@@ -78,8 +68,8 @@ func (s *compiledArgMaxStep[T]) run() { s.share(s) }
 
 func (s *compiledArgMaxStep[T]) task(worker, task int) {
 	h, w, all := &s.workers[worker], &s.Window, span{0, s.Planes.At(s.rows)}
-	if s.pool != nil {
-		h.argMax.Values = int(uintptr(s.buffers[s.pool.Out]) - uintptr(s.buffers[s.Out]))
+	if s.Maxima != nil {
+		h.argMax.Values = int(uintptr(s.buffers[*s.Maxima]) - uintptr(s.buffers[s.Out]))
 	}
 	for item, end := s.span(task); item < end; item++ {
 		slab, at, c := all.piece(item/s.patches.count(), s.slab), s.patches.patch(item%s.patches.count()), &h.argMax
@@ -122,6 +112,12 @@ func (s *argMaxStep[T]) task(_, task int) {
 				left := j*w.Stride[1] - w.Pad[1]
 				winners[i*w.Result[1]+j] = T(largest(image, w.Image[1],
 					max(top, 0), min(top+w.Size[0], w.Image[0]), max(left, 0), min(left+w.Size[1], w.Image[1])))
+			}
+		}
+		if s.Maxima != nil {
+			maxima := elements[T](s.runner, *s.Maxima)[item*area(w.Result):]
+			for i, winner := range winners[:area(w.Result)] {
+				maxima[i] = image[int(winner)]
 			}
 		}
 	}

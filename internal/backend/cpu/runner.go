@@ -23,6 +23,7 @@ type machine struct {
 	workspaces []*workspace
 	failure    error // the first kernel that could not be compiled while the steps were bound
 	fault      error // what stopped the current run
+	recorder   *backend.Recorder
 }
 
 func (m *machine) note(err error) {
@@ -65,9 +66,6 @@ func newRunner(m *machine, p *plan.Plan) *runner {
 	r := &runner{machine: m, plan: p, buffers: make([]unsafe.Pointer, len(p.Buffers)), owned: make([]scratch, len(p.Buffers))}
 	for _, s := range p.Steps {
 		var next step
-		if r.absorbs(s) {
-			continue
-		}
 		switch s := s.(type) {
 		case *plan.Fused:
 			next = newFusedStep(r, s)
@@ -89,15 +87,6 @@ func newRunner(m *machine, p *plan.Plan) *runner {
 		r.steps = append(r.steps, next)
 	}
 	return r
-}
-
-// absorbs reports whether the latest step has taken on the work of the next.
-func (r *runner) absorbs(next plan.Step) bool {
-	if len(r.steps) == 0 {
-		return false
-	}
-	latest, ok := r.steps[len(r.steps)-1].(interface{ absorb(plan.Step) bool })
-	return ok && latest.absorb(next)
 }
 
 func (r *runner) bytes(buffer int) int { return r.sizes[buffer] }
@@ -125,6 +114,10 @@ func (r *runner) resize(rows int) {
 }
 
 func (r *runner) execute() {
+	if r.recorder != nil {
+		r.record()
+		return
+	}
 	for _, s := range r.steps {
 		if r.fault == nil {
 			s.run()
@@ -157,8 +150,9 @@ func (r *runner) Run(rows int, args []backend.View) error {
 		}
 		r.buffers[i] = start(memory.data[arg.Offset:])
 	}
-	r.fault = nil
+	r.fault, r.recorder = nil, backend.Recording()
 	r.execute()
+	r.recorder = nil
 	return r.fault
 }
 

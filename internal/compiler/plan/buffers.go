@@ -39,7 +39,7 @@ func canOverwrite(value, old span) bool {
 // finish routes the results to the caller's buffers and shares out the rest.
 func (e *emitter) finish(state int) (*Plan, error) {
 	inputs, outputs := e.f.Inputs(), e.f.Outputs()
-	p := &Plan{DType: e.f.DType(), Inputs: len(inputs), Outputs: len(outputs) - state}
+	p := &Plan{DType: e.f.DType(), Inputs: len(inputs), Outputs: len(outputs) - state, Labels: e.labels}
 	p.Buffers = append(p.Buffers, e.buffers[:len(inputs)]...)
 	results := make([]int, len(outputs))
 	for i, out := range outputs {

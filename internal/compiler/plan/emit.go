@@ -13,10 +13,11 @@ type emitter struct {
 	buffer  ir.Table[int] // a node's buffer, plus 1
 	buffers []Buffer
 	steps   []Step
+	labels  map[Step][]string
 }
 
 func newEmitter(f *ir.Func, t *timetable) *emitter {
-	e := &emitter{timetable: t, f: f, buffer: ir.NewTable[int](f)}
+	e := &emitter{timetable: t, f: f, buffer: ir.NewTable[int](f), labels: map[Step][]string{}}
 	for _, in := range f.Inputs() {
 		e.bufferOf(in)
 	}
@@ -43,8 +44,8 @@ func (e *emitter) emitSteps() error {
 		}
 		if loop, ok := step.(*Loop); ok && loop.Count == 1 {
 			e.splice(loop)
-		} else {
-			e.steps = append(e.steps, step)
+		} else if !e.joinsLatest(step) {
+			e.steps, e.labels[step] = append(e.steps, step), g.labels()
 		}
 	}
 	return nil

@@ -23,14 +23,15 @@ func (p *Plan) write(text *strings.Builder, indent string) {
 				in = append(in, fmt.Sprint("#", *buffer))
 			}
 		})
-		fmt.Fprintf(text, "%s  %s <- %s of %s\n", indent, strings.Join(out, " "), describe(step), strings.Join(in, " "))
+		fmt.Fprintf(text, "%s  %s <- %s of %s\n", indent, strings.Join(out, " "), Describe(step), strings.Join(in, " "))
 		if loop, ok := step.(*Loop); ok {
 			loop.Body.write(text, indent+"    ")
 		}
 	}
 }
 
-func describe(step Step) string {
+// Describe names a step, with its sizes.
+func Describe(step Step) string {
 	switch s := step.(type) {
 	case *Fused:
 		var ops []string
@@ -50,8 +51,11 @@ func describe(step Step) string {
 	case *Product:
 		first := s.Blocks[0]
 		text := fmt.Sprintf("product %v x %v x %v in %d blocks and %d terms", first.M, s.N, first.Terms[0].K, len(s.Blocks), len(first.Terms))
+		if s.Batch != 1 {
+			text = fmt.Sprintf("%v times the %s", s.Batch, text)
+		}
 		if s.Then != nil {
-			text += ", then " + describe(s.Then)
+			text += ", then " + Describe(s.Then)
 		}
 		return text
 	case *Loop:
@@ -63,13 +67,13 @@ func describe(step Step) string {
 	case *Scatter:
 		return fmt.Sprintf("scatter %v x %v rows of %v", s.Batch, s.Count, s.Width)
 	case *Conv:
-		return fmt.Sprintf("%v of %v x %v images, %d channels and %d filters", s.Op, s.Stack, s.Batch, s.Channels, s.Filters)
+		return fmt.Sprintf("%v of %v x %v images of %v, %d channels and %d filters of %v", s.Op, s.Stack, s.Batch, s.Window.Image, s.Channels, s.Filters, s.Window.Size)
 	case *ArgMax:
 		return fmt.Sprintf("argmax of %v planes", s.Planes)
 	case *Random:
 		return fmt.Sprintf("random %v x %v", s.Count, s.Draws)
 	case *Copy:
-		return "copy"
+		return fmt.Sprintf("copy %v in %d parts", s.Parts[0].Shape, len(s.Parts))
 	}
 	return fmt.Sprintf("%T", step)
 }

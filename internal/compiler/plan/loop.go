@@ -46,6 +46,7 @@ func (e *emitter) splice(loop *Loop) {
 	}
 	for _, step := range loop.Body.Steps {
 		step.each(func(buffer *int, _ use) { *buffer = places[*buffer] })
+		e.labels[step] = loop.Body.Labels[step]
 	}
 	e.steps = append(e.steps, loop.Body.Steps...)
 }

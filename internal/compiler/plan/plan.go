@@ -17,6 +17,8 @@ type Plan struct {
 	Buffers         []Buffer
 	Inputs, Outputs int
 	Steps           []Step
+	// Labels holds those of the nodes that each step computes.
+	Labels map[Step][]string
 }
 
 // Buffer describes one array.
@@ -242,6 +244,8 @@ type Target struct {
 	// Strided fused steps may have outer axes and Strided access. They then read slices and
 	// broadcasts, and reduce, along any axes without a copy.
 	Strided bool
+	// Maxima is set if an ArgMax can give the winners' values too.
+	Maxima bool
 }
 
 // Build compiles f for the plainest target.

@@ -65,9 +65,25 @@ type ArgMax struct {
 	In, Out int
 	Planes  ir.Dim
 	Window  ir.Window
+	// Maxima is a buffer for the winners' values, which spares the Gather that would list them. It may be nil.
+	Maxima *int
 }
 
-func (a *ArgMax) each(visit func(*int, use)) { readsThenWrites(visit, &a.In, &a.Out) }
+func (a *ArgMax) each(visit func(*int, use)) {
+	if readsThenWrites(visit, &a.In, &a.Out); a.Maxima != nil {
+		visit(a.Maxima, writes)
+	}
+}
+
+// join gives a the work of the next step, if that only lists its winners.
+func (a *ArgMax) join(next Step) bool {
+	g, ok := next.(*Gather)
+	if !ok || a.Maxima != nil || g.In != a.In || g.Indices != a.Out || g.Batch != a.Planes || g.Width != 1 || g.Shared {
+		return false
+	}
+	a.Maxima = &g.Out
+	return true
+}
 
 // Random gives, for each of Count keys of so many Words, a row of Draws values:
 // ir.Uniform(ir.Seed(key), column).
@@ -100,4 +116,13 @@ func (e *emitter) conv(n *ir.Node) *Conv {
 		Op: n.Op, Image: e.bufferOf(image), Filter: e.bufferOf(filter), Result: e.bufferOf(result), Window: n.Window(),
 		Stack: image.Shape[0], Batch: image.Shape[1], Channels: int(image.Shape[2]), Filters: int(filter.Shape[1]),
 	}
+}
+
+// joinsLatest reports whether the latest step has taken on the work of the next.
+func (e *emitter) joinsLatest(next Step) bool {
+	if !e.Maxima || len(e.steps) == 0 {
+		return false
+	}
+	latest, ok := e.steps[len(e.steps)-1].(*ArgMax)
+	return ok && latest.join(next)
 }
