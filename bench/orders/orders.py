@@ -1,0 +1,16 @@
+"""Time high derivatives, per-example terms and linear algebra beside JAX and PyTorch.
+
+Each job's module describes its sizes, and lists its MAKERS and its DEFAULTS.
+"""
+
+import harness
+import taylor
+import training
+
+JOBS = [
+    taylor,
+]
+
+if __name__ == "__main__":
+    makers = {name: maker for job in JOBS for name, maker in job.MAKERS.items()}
+    harness.main(makers, [case for job in JOBS for case in job.DEFAULTS], training.prepare)
