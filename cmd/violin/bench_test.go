@@ -31,3 +31,18 @@ func TestBenchmarksReportAndWriteTheirFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestTheProfileCountsAStepsProducts(t *testing.T) {
+	folder := t.TempDir()
+	report := decode[profileReport](t, invoke(t, "bench profile --dim 330 --width 170 --batch 5 --json --out "+folder), 0)
+	var operations int64
+	for _, step := range report.Steps {
+		operations += step.Operations / int64(report.Runs)
+	}
+	if products := int64(16 * 330 * 170 * 5); operations < products || operations > products*3/2 || !(report.Speedup > 0 && report.Speedup <= 32) {
+		t.Errorf("a step has %d operations, of which %d are its products', and allows a speed-up of %v", operations, products, report.Speedup)
+	}
+	if info, err := os.Stat(filepath.Join(folder, "profile.trace.json")); err != nil || info.Size() == 0 {
+		t.Errorf("the trace was not written: %v", err)
+	}
+}

@@ -1,6 +1,6 @@
 // Package cpu runs plans on the host's cores.
 //
-// Work is cut into tasks by shape alone, and partial sums are combined in a
+// Sums are cut into parts by shape alone, and those are combined in a
 // fixed order, so results do not depend on the number of threads.
 package cpu
 

@@ -61,3 +61,27 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		t.Errorf("a huge block gave %v, which should name its size", err)
 	}
 }
+
+func TestManyThreadsCutFusedStepsWithoutChangingTheirSums(t *testing.T) {
+	for _, level := range []string{"", "portable"} {
+		for _, shape := range []ir.Shape{{1, 30, 2500}, {1, 700, 100}, {1, 1, 90000}, {40, 20, 110}} {
+			for _, axes := range [][]int{{}, {0}, {1}, {2}, {0, 2}, {0, 1, 2}} {
+				b := ir.NewBuilder(ir.Float32)
+				x := b.Input("x", shape)
+				y := x
+				for range 8 {
+					y = b.Add(b.Mul(y, b.Scalar(0.5)), x)
+				}
+				f := backendtest.Must(b.Func([]*ir.Node{x}, []*ir.Node{b.ReduceAxes(ir.Sum, y, axes...)}))(t)
+				args := backendtest.Arguments(rand.New(rand.NewPCG(3, 4)), f, 1)
+				run := func(threads int) []float64 {
+					session := backendtest.Must(backend.Open(backendtest.Must(cpu.New(level, threads))(t), f))(t)
+					return backendtest.Must(session.Floats(1, args...))(t)[0]
+				}
+				if !floats.Equal(run(1), run(128)) {
+					t.Errorf("at level %q, 128 threads change the sum of %v over %v", level, shape, axes)
+				}
+			}
+		}
+	}
+}

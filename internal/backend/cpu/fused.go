@@ -9,10 +9,11 @@ import (
 )
 
 const (
-	fusedTask = 128 << 10 // element operations to aim for in a task
-	fusedRun  = 512       // columns to which a task's share of a row is rounded
-	wideRows  = 256       // the most rows of a wide domain; a taller one streams from memory faster in whole rows
-	planeCost = 1 << 10   // element operations that take as long as starting on a plane
+	fusedTask   = 128 << 10 // element operations to aim for in a task
+	fusedRun    = 512       // columns to which a task's share of a row is rounded
+	shortestRun = 32        // the same, when many workers want tasks
+	wideRows    = 256       // the most rows of a wide domain; a taller one streams from memory faster in whole rows
+	planeCost   = 1 << 10   // element operations that take as long as starting on a plane
 )
 
 // fusedStep cuts a fused step into a grid of tasks, in each plane of its domain. Tasks
@@ -80,9 +81,9 @@ func (s *fusedStep) bind(rowCount int) {
 	s.taskCols = min(cols, roundUp(ceilDiv(cols, s.across), 16))
 	s.taskRows = evenly(rows, max(least, elements/s.taskCols/between), 1)
 	s.taskPlanes = evenly(s.planes, elements/(s.taskRows*s.taskCols), 1)
-	s.down, s.across = ceilDiv(rows, s.taskRows), ceilDiv(cols, s.taskCols)
-	s.tasks = ceilDiv(s.planes, s.taskPlanes) * s.down * s.across
-	s.workers = s.workersFor(s.tasks, s.planes*(rows*roundUp(cols, s.Lanes)*ops+planeCost))
+	work := s.planes * (rows*roundUp(cols, s.Lanes)*ops + planeCost)
+	s.refine(rows, cols, s.workersWorth(work))
+	s.workers = s.workersFor(s.tasks, work)
 	layout := kernel.Dense
 	if s.across > 1 {
 		if layout = kernel.Cached; s.taskRows > 1 {
@@ -101,6 +102,31 @@ func (s *fusedStep) bind(rowCount int) {
 		s.bindParts(&s.reductions[i])
 	}
 	s.bindGroups()
+}
+
+// refine counts the tasks, and halves them until many workers have a few each. It leaves
+// alone any cut that a reduction crosses, since that would change the order of a sum.
+func (s *fusedStep) refine(rows, cols, workers int) {
+	var down, along bool
+	for i := range s.reductions {
+		access := s.access(&s.reductions[i])
+		down, along = down || access == plan.PerCol || access == plan.Once, along || access == plan.PerRow || access == plan.Once
+	}
+	for {
+		s.down, s.across = ceilDiv(rows, s.taskRows), ceilDiv(cols, s.taskCols)
+		switch s.tasks = ceilDiv(s.planes, s.taskPlanes) * s.down * s.across; {
+		case s.tasks >= 4*workers-6:
+			return
+		case s.taskPlanes > 1:
+			s.taskPlanes = ceilDiv(s.taskPlanes, 2)
+		case !down && s.taskRows > 1:
+			s.taskRows = ceilDiv(s.taskRows, 2)
+		case !along && s.taskCols >= 2*shortestRun && s.taskRows <= kernel.GroupRows:
+			s.taskCols = roundUp(ceilDiv(s.taskCols, 2), shortestRun)
+		default:
+			return
+		}
+	}
 }
 
 // bindParts gives a partial result to each task and plane that a reduction spans. They lie one after
