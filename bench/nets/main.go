@@ -2,12 +2,14 @@
 //
 //	nets time CASE [RUNS]   prints the seconds of each run, and their median
 //	nets plan CASE          lists the program
+//	nets profile CASE [N]   prints the time of each fused step, and the speed-up that the tasks allow on N cores (default 32)
 //
 // A case is NAME:SIZES:BATCH, or the name of a default. A name that ends in -hvp is the product of
 // the parameters' Hessian with a vector, and any other is a training step with Adam.
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"log"
 	"os"
@@ -33,7 +35,9 @@ func main() {
 		}
 		parse(args[1]).time(max(runs, 1))
 	case "plan":
-		fmt.Print(parse(args[1]).ready().Program)
+		fmt.Print(parse(args[1]).ready(0).Program)
+	case "profile":
+		parse(args[1]).profile(must(strconv.Atoi(cmp.Or(args[2], "32"))))
 	default:
 		makers := map[string]serve.Maker{}
 		for name, n := range nets {
@@ -69,20 +73,20 @@ func parse(spec string) (c benchCase) {
 }
 
 // ready returns the case's job on the CPU, after a first run, which compiles it.
-func (c benchCase) ready() serve.Job {
+func (c benchCase) ready(threads int) serve.Job {
 	maker := c.net.step
 	if c.hvp {
 		maker = c.net.hvp
 	}
 	_, arrays := c.start()
-	job := must(maker(c.sizes, arrays, must(engine.CPU(engine.CPUSettings{}))))
+	job := must(maker(c.sizes, arrays, must(engine.CPU(engine.CPUSettings{Threads: threads}))))
 	check(job.Run())
 	return job
 }
 
 func (c benchCase) time(runs int) {
 	began := time.Now()
-	job := c.ready()
+	job := c.ready(0)
 	fmt.Printf("compilation and a first run %.2f s\n", time.Since(began).Seconds())
 	seconds := make([]float64, runs)
 	for i := range seconds {
@@ -93,6 +97,13 @@ func (c benchCase) time(runs int) {
 	fmt.Printf("runs %.4f\n", seconds)
 	slices.Sort(seconds)
 	fmt.Printf("median %.4f s\n", seconds[runs/2])
+}
+
+func (c benchCase) profile(cores int) {
+	fmt.Print(must(engine.Profiled(c.ready(0).Run)))
+	total := must(engine.Profiled(c.ready(cores).Run)).Total()
+	fmt.Printf("on %d cores: %.1f%% of the work is serial, and the tasks allow at most %.1f times one core's speed\n",
+		cores, 100*total.SerialSeconds/total.CoreSeconds, total.CoreSeconds/total.IdealSeconds)
 }
 
 func check(err error) {
