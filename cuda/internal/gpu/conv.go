@@ -21,7 +21,7 @@ type convStep struct {
 func (s *convStep) bind(rows int) {
 	a, w := &s.args, s.Window
 	*a = kernels.ConvArgs{
-		Stack: s.Stack.At(rows), Batch: s.Batch.At(rows), Channels: s.Channels, Filters: s.Filters, Window: kernels.Window(w),
+		Stack: s.Stack.At(rows), Batch: s.Batch.At(rows), Channels: s.Channels, Filters: s.Filters, Window: windowOf(w),
 		Pixels: kernels.NewGrid(w.Image), Taps: kernels.NewGrid(w.Size), Outputs: kernels.NewGrid(w.Result),
 		Strides: [2]kernels.Divisor{kernels.NewDivisor(w.Stride[0]), kernels.NewDivisor(w.Stride[1])},
 	}
@@ -62,4 +62,8 @@ func (s *convStep) run() {
 		s.combine(s.address(s.Filter), s.partial, false)
 		s.flushCombines()
 	}
+}
+
+func windowOf(w ir.Window) kernels.Window {
+	return kernels.Window{Image: w.Image, Size: w.Size, Stride: w.Stride, Pad: w.Pad, Dilation: w.Dilation, Result: w.Result}
 }

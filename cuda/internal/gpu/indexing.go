@@ -112,7 +112,7 @@ type argMaxStep struct {
 }
 
 func (s *argMaxStep) bind(rows int) {
-	s.args = kernels.ArgMaxArgs{Planes: s.Planes.At(rows), Window: kernels.Window(s.Window)}
+	s.args = kernels.ArgMaxArgs{Planes: s.Planes.At(rows), Window: windowOf(s.Window)}
 }
 
 func (s *argMaxStep) run() {

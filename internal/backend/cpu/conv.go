@@ -167,8 +167,11 @@ func (s *convStep) task(worker, index int) {
 	w, perStack := &s.workers[worker], s.patches.count()*s.strips
 	stack, at := index/perStack, s.patches.patch(index%perStack/s.strips)
 	strip := span{0, s.target.planes}.piece(index%s.strips, s.strip)
-	source := s.planes(s.source.buffer, s.source.planes, s.source.size).from(stack*s.batch, 0)
-	target := s.planes(s.target.buffer, s.target.planes, s.target.size).from(stack*s.batch, strip.first)
+	source, target := s.images(stack), s.results(stack)
+	if s.Op == ir.ConvImage {
+		source, target = target, source
+	}
+	target = target.from(0, strip.first)
 	weights := unsafe.Add(s.at(s.Filter, stack*s.Filters*s.Channels*area(s.Window.Size)), strip.first*s.target.weights)
 	sums := w.produced.at(0)
 	if s.direct {

@@ -97,8 +97,7 @@ func (s *filterStep) task(worker, index int) {
 	w, window := &s.workers[worker], s.Window.Size
 	stack, part := index/s.slabs/s.parts, index/s.slabs%s.parts
 	slab := span{0, s.Channels}.piece(index%s.slabs, s.slab)
-	image := s.planes(s.Image, s.Channels, s.Window.Image).from(stack*s.batch, slab.first)
-	result := s.planes(s.Result, s.Filters, s.Window.Result).from(stack*s.batch, 0)
+	image, result := s.images(stack).from(0, slab.first), s.results(stack)
 	w.slides.Accumulate = 0
 	for i, end := part*s.patches.count()/s.parts, (part+1)*s.patches.count()/s.parts; i < end; i++ {
 		at := s.patches.patch(i)

@@ -27,6 +27,9 @@ func (b *Builder) Convolve(op Op, x, y *Node, w Window) *Node {
 	if !slices.Contains(convOps[:], op) || len(x.Shape) != 5 || len(y.Shape) != 5 {
 		return b.Fail(fmt.Errorf("cannot convolve shapes %v and %v with op %v", x.Shape, y.Shape, op))
 	}
+	if w.Interleaved != (Interleaving{}) {
+		return b.convolveInterleaved(op, x, y, w)
+	}
 	stack := x.Shape[0]
 	var batch, channels, filters Dim
 	switch op {

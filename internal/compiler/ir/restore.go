@@ -117,7 +117,7 @@ func (r *NodeRecord) node(dtype DType, constants [][]float64) (n Node, err error
 
 // windowOf accepts a window if some padding at the far edges gives its result.
 func windowOf(pairs [][2]int) (Window, error) {
-	w := Window{pairs[0], pairs[1], pairs[2], pairs[3], pairs[4], pairs[5]}
+	w := Window{Image: pairs[0], Size: pairs[1], Stride: pairs[2], Pad: pairs[3], Dilation: pairs[4], Result: pairs[5]}
 	var far [2]int
 	for axis := range far {
 		far[axis] = max(0, (w.Result[axis]-1)*w.Stride[axis]+(w.Size[axis]-1)*w.Dilation[axis]+1-w.Image[axis]-w.Pad[axis])

@@ -11,6 +11,8 @@ import (
 // outside the image are skipped.
 type Window struct {
 	Image, Size, Stride, Pad, Dilation, Result [2]int
+
+	Interleaved Interleaving
 }
 
 // Fit returns w with its Result, given the padding at the far edges.

@@ -261,6 +261,9 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if f, err = t.interleaveGroups(f); err != nil {
+		return nil, err
+	}
 	lowered, err := lower(t, f)
 	if err != nil {
 		return nil, err

@@ -42,7 +42,7 @@ func (s *Scatter) each(visit func(*int, use)) { readsThenWrites(visit, &s.In, &s
 type Conv struct {
 	Op ir.Op
 	// The buffers hold Stack x Batch x Channels, Stack x Filters x Channels and
-	// Stack x Batch x Filters planes.
+	// Stack x Batch x Filters planes. Window.Interleaved may exchange Stack and Batch.
 	Image, Filter, Result int
 	Stack, Batch          ir.Dim
 	Channels, Filters     int
@@ -114,7 +114,7 @@ func (e *emitter) conv(n *ir.Node) *Conv {
 	image, filter, result := tensors[0], tensors[1], tensors[2]
 	return &Conv{
 		Op: n.Op, Image: e.bufferOf(image), Filter: e.bufferOf(filter), Result: e.bufferOf(result), Window: n.Window(),
-		Stack: image.Shape[0], Batch: image.Shape[1], Channels: int(image.Shape[2]), Filters: int(filter.Shape[1]),
+		Stack: filter.Shape[0], Batch: image.Shape[:2].Size() / filter.Shape[0], Channels: int(image.Shape[2]), Filters: int(filter.Shape[1]),
 	}
 }
 

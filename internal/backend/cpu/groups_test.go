@@ -1,0 +1,58 @@
+package cpu
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/violin/violin/internal/backend/backendtest"
+	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/compiler/plan"
+)
+
+// grouped is function with the samples before the groups, in the marked tensors.
+func (l layer) grouped(tb testing.TB, dtype ir.DType, order ir.Interleaving) *ir.Func {
+	plain := l.function(tb, dtype, convOps...)
+	var shapes []ir.Shape
+	for i, in := range plain.Inputs() {
+		if shapes = append(shapes, slices.Clone(in.Shape)); order.Of()[i] {
+			slices.Reverse(shapes[i][:2])
+		}
+	}
+	return function(tb, dtype, func(b *ir.Builder, in nodes) nodes {
+		swap := func(tensors nodes) nodes {
+			tensors = slices.Clone(tensors)
+			for i, swaps := range order.Of() {
+				if swaps {
+					tensors[i] = b.SwapLeading(tensors[i])
+				}
+			}
+			return tensors
+		}
+		return swap(b.Call(plain, swap(in)...))
+	}, shapes...)
+}
+
+func TestGroupsOfRandomShapes(t *testing.T) {
+	eachCase(t, 60, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
+		l := layer{2 + random.IntN(19), 1 + random.IntN(3), 1 + random.IntN(4)/2, 1 + random.IntN(3), randomWindow(random, false)}
+		onEachLevel(t, l.grouped(t, dtype, ir.Interleaving{Image: random.IntN(4) > 0, Result: random.IntN(4) > 0}), random)
+	})
+}
+
+func TestGroupsNeedNoCopies(t *testing.T) {
+	f := layer{6, 4, 2, 3, square(7, 3, 1, 1)}.grouped(t, ir.Float32, ir.Interleaving{Image: true, Result: true})
+	var shapes []ir.Shape
+	for _, in := range slices.Concat(f.Inputs(), f.Inputs()) {
+		shapes = append(shapes, in.Shape)
+	}
+	slopes := function(t, ir.Float32, func(b *ir.Builder, in nodes) nodes {
+		_, slopes := b.JVP(f, in[:3], in[3:])
+		return slopes
+	}, shapes...)
+	p := backendtest.Must(plan.Target{Strided: true}.Build(slopes, 0))(t)
+	if slices.ContainsFunc(p.Steps, func(s plan.Step) bool { _, copies := s.(*plan.Copy); return copies }) {
+		t.Errorf("the plan has copies:\n%v", p)
+	}
+	onEachLevel(t, slopes, rand.New(rand.NewPCG(1, 2)))
+}
