@@ -29,6 +29,7 @@ type fusedStep struct {
 	tasks              int
 	workers            []*workspace
 	reductions         []reduction
+	imposed            cells // by the step whose epilogue this is
 	moves              []int // for each outer axis, the bytes by which each array moves along it
 }
 
@@ -81,9 +82,14 @@ func (s *fusedStep) bind(rowCount int) {
 	s.taskCols = min(cols, roundUp(ceilDiv(cols, s.across), 16))
 	s.taskRows = evenly(rows, max(least, elements/s.taskCols/between), 1)
 	s.taskPlanes = evenly(s.planes, elements/(s.taskRows*s.taskCols), 1)
-	work := s.planes * (rows*roundUp(cols, s.Lanes)*ops + planeCost)
-	s.refine(rows, cols, s.workersWorth(work))
-	s.workers = s.workersFor(s.tasks, work)
+	if work := s.planes * (rows*roundUp(cols, s.Lanes)*ops + planeCost); s.imposed.workers == 0 {
+		s.refine(rows, cols, s.workersWorth(work))
+		s.workers = s.workersFor(s.tasks, work)
+	} else {
+		s.taskRows, s.taskCols, s.taskPlanes = min(rows, s.imposed.rows), min(cols, s.imposed.cols), 1
+		s.refine(rows, cols, 1)
+		s.workers = s.workspaces[:s.imposed.workers]
+	}
 	layout := kernel.Dense
 	if s.across > 1 {
 		if layout = kernel.Cached; s.taskRows > 1 {
@@ -230,6 +236,11 @@ func (s *fusedStep) run() {
 		return
 	}
 	team.run(s, s.tasks, len(s.workers))
+	s.combine()
+}
+
+// combine reduces the tasks' partial results.
+func (s *fusedStep) combine() {
 	for i := range s.reductions {
 		r := &s.reductions[i]
 		r.combine(s.buffers[s.walks[r.index].buffer])

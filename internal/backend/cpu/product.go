@@ -18,7 +18,7 @@ type productStep struct {
 	dots   dotProduct
 	outers outerProduct
 	method step
-	sum    scratch // of the parts, for an update that has waited
+	sum    partSum
 }
 
 // product is what both methods know.
@@ -32,9 +32,11 @@ type product struct {
 	// A small result over a long k is cut along k, into parts. A core then reads the same columns
 	// of A and B as it does in the gradient's product, and finds them in its own cache.
 	parts int
-	// Then is the plan's, unless that must wait until the parts have been added up.
+	// Then is the plan's update, unless that must wait until the parts have been added up.
 	Then     *plan.Fused
 	partials []partials // for each block
+	after    *epilogue
+	grid     cells // in which the tasks run the epilogue, if they do
 }
 
 // strip is some rows of one block of a factor.
@@ -45,13 +47,16 @@ type strip struct {
 
 func newProductStep(r *runner, p *plan.Product) *productStep {
 	s := &productStep{product: product{
-		runner: r, Product: p, Then: p.Then,
+		runner: r, Product: p,
 		left: factor{runner: r, alongK: !p.TransA}, right: factor{runner: r, alongK: p.TransB},
 	}}
 	s.partials = slices.Repeat([]partials{{reduce: ir.Sum}}, len(p.Blocks))
-	s.dots.product, s.outers.product = &s.product, &s.product
-	if p.Then != nil {
+	s.dots.product, s.outers.product, s.sum.product = &s.product, &s.product, &s.product
+	if p.Stored {
+		s.after = newEpilogue(r, p.Then)
+	} else if p.Then != nil {
 		s.outers.then = newSweeper(r, p.Then)
+		s.sum.update = &s.outers.then
 	}
 	return s
 }
@@ -71,7 +76,9 @@ func (s *productStep) bind(rows int) {
 		}
 		s.m += height
 	}
-	s.left.length, s.right.length, s.Then = s.m, s.n, s.Product.Then
+	if s.left.length, s.right.length, s.grid = s.m, s.n, (cells{}); !s.Stored {
+		s.Then = s.Product.Then
+	}
 	if s.method = &s.outers; s.dots.suits() {
 		s.method = &s.dots
 	}
@@ -79,24 +86,17 @@ func (s *productStep) bind(rows int) {
 	for block := range s.partials {
 		s.partials[block].bind(s.runner, s.parts, s.batch*s.rowsOf(block).count*s.n)
 	}
-	if s.Then != s.Product.Then {
-		s.sum.reserve(s.m * s.n * s.Size)
-		s.outers.then.shape(s.m, s.n, kernel.Cached)
-		s.outers.then.reserveFor(s.workers)
+	if s.parts > 1 {
+		s.sum.bind(rows)
 	}
+	s.after.bind(rows, s.grid)
 }
 
 func (s *productStep) run() {
-	s.method.run()
-	if s.Then != s.Product.Then {
-		s.partials[0].combine(s.sum.at(0))
-		s.outers.then.aim(s.workers[0], region{0, 0, s.m, s.n}, kernel.Cursor{At: s.sum.at(0), Row: s.n * s.Size})
-		s.outers.then.finish(s.workers[0])
-		return
+	if s.method.run(); s.parts > 1 {
+		s.sum.run()
 	}
-	for block := 0; s.parts > 1 && block < len(s.Blocks); block++ {
-		s.partials[block].combine(s.buffers[s.Blocks[block].Out])
-	}
+	s.after.end()
 }
 
 // deep reports whether partial results over slabs of a depth would be small beside the factors.

@@ -18,6 +18,8 @@ const (
 	chainDepth  = 256       // values of k in a slab, at most, if k is long
 	chainSlabs  = 128       // slabs that one part then adds up
 	stripRows   = 96
+	cellRows    = 48        // the most rows that an epilogue takes at a time
+	leastCells  = 32        // into which the rows are cut for it, if there are enough
 	shortRow    = 512       // bytes
 	nearby      = 32 << 10  // bytes that can be read in any order at no cost
 	cached      = 1 << 20   // bytes of a factor that stays in the second cache
@@ -98,7 +100,9 @@ func (o *outerProduct) bind(int) {
 		}
 	}
 	o.slice(depth, o.packA && o.packB)
-	o.parts = min(o.parts, len(o.slabs))
+	if o.parts = min(o.parts, len(o.slabs)); o.parts == 1 && !o.Stored {
+		o.Then = o.Product.Then
+	}
 	o.band = evenly(n, min(budget/(o.depth*o.Size), 1024), o.tile)
 	if o.streamed {
 		o.band = evenly(n, outerBand/(streamDepth*o.Size), o.tile)
@@ -188,6 +192,11 @@ func (o *outerProduct) divide() {
 	}
 	o.blocks = ceilDiv(n, o.block)
 	unit := o.panel
+	// The band of a wide product depends on the number of workers, which a sum along the rows must not.
+	if o.after.divisible() && !o.swapped && o.parts == 1 && (n <= m && !o.streamed || !o.after.reducesAlong()) {
+		unit *= max(1, min(cellRows, o.batch*m/leastCells)/o.panel)
+		o.grid = cells{rows: unit, cols: o.band}
+	}
 	if o.packA || o.swapped { // whole lines of the source, or of the result
 		for unit*o.Size%line != 0 && 2*unit <= min(rows, m/wanted) {
 			unit *= 2
@@ -200,7 +209,9 @@ func (o *outerProduct) divide() {
 		rows = roundUp(rows, unit)
 	}
 	o.cut(o.a, rows, unit)
-	o.chooseWorkers(o.tasks())
+	if o.chooseWorkers(o.tasks()); o.grid.rows > 0 {
+		o.grid.workers = len(o.workers)
+	}
 }
 
 func (o *outerProduct) tasks() int { return o.batch * o.parts * o.blocks * len(o.strips) }
@@ -225,6 +236,9 @@ func (o *outerProduct) reserve() {
 	waiting, width := tallest, o.block
 	if o.group = o.panel; o.m*o.n*o.Size <= prefetched {
 		o.group *= max(1, nearby/2/(o.panel*o.band*o.Size))
+	}
+	if o.grid.rows > 0 {
+		o.group = o.grid.rows
 	}
 	if o.reuses() {
 		waiting, width = o.group, o.band

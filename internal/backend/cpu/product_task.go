@@ -17,6 +17,7 @@ type packedKey struct {
 type outerTask struct {
 	*outerProduct
 	w           *workspace
+	worker      int
 	batch, part int
 	slabs       []span
 	rows        strip
@@ -26,7 +27,7 @@ type outerTask struct {
 func (o *outerProduct) task(worker, index int) {
 	block := index / len(o.strips)
 	t := outerTask{
-		outerProduct: o, w: o.workers[worker], batch: block / o.blocks / o.parts, part: block / o.blocks % o.parts,
+		outerProduct: o, w: o.workers[worker], worker: worker, batch: block / o.blocks / o.parts, part: block / o.blocks % o.parts,
 		rows: o.strips[index%len(o.strips)], cols: span{0, o.b.length}.piece(block%o.blocks, o.block),
 	}
 	t.slabs = o.slabs[t.part*len(o.slabs)/o.parts : (t.part+1)*len(o.slabs)/o.parts]
@@ -59,7 +60,7 @@ func (t *outerTask) multiply(slab int, band span) {
 		b, step = t.b.element(&t.b.parts[t.b.find(0, k.first)], t.batch, band.first, k.first), t.tile*t.Size
 	}
 	tiles.K, tiles.BTile, tiles.Accumulate = k.count, step, min(slab, 1)
-	whole, updates := band.count/t.tile, t.Then != nil && !t.swapped && slab == len(t.slabs)-1
+	whole, updates := band.count/t.tile, (t.Then != nil && !t.swapped || t.grid.rows > 0) && slab == len(t.slabs)-1
 	group := region{t.rows.first, band.first, 0, band.count}
 	for panel, row := 0, t.rows.first; row < t.rows.end(); panel, row = panel+1, row+t.panel {
 		area := region{row, band.first, min(t.panel, t.rows.end()-row), band.count}
@@ -84,8 +85,12 @@ func (t *outerTask) multiply(slab int, band span) {
 			t.kernels.get(key).Run(tiles)
 		}
 		if group.rows += area.rows; updates && (group.rows == t.group || row+area.rows == t.rows.end()) {
-			t.then.aim(t.w, group, kernel.Cursor{At: first, Row: t.pitch})
-			t.then.finish(t.w)
+			if t.Stored {
+				t.after.cell(t.worker, t.batch, group.row, group.col)
+			} else {
+				t.then.aim(t.w, group, kernel.Cursor{At: first, Row: t.pitch})
+				t.then.finish(t.w)
+			}
 			group.row, group.rows = group.row+group.rows, 0
 		}
 	}

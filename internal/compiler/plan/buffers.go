@@ -102,7 +102,7 @@ func (e *emitter) assign(p *Plan, places map[int]int) {
 			}
 			places[value], *buffer = place, place
 			if spans[value].lastUse == i+1 && place >= p.Arguments() && b.Data == nil {
-				if spans[value].lastUse = 0; how == readsEach && spans[value].lastWholeRead <= i {
+				if spans[value].lastUse = 0; (how == readsEach || how == feeds) && spans[value].lastWholeRead <= i {
 					consumed = append(consumed, place)
 				} else {
 					ended = append(ended, place)

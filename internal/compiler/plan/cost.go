@@ -57,7 +57,7 @@ func operations(step Step, rows int) (count int64) {
 		return count + operations(s.Then, rows)
 	case *Conv:
 		w := s.Window
-		return 2 * product(s.Stack, s.Batch) * product(ir.ShapeOf(s.Channels, s.Filters, w.Size[0], w.Size[1], w.Result[0], w.Result[1])...)
+		return operations(s.Then, rows) + 2*product(s.Stack, s.Batch)*product(ir.ShapeOf(s.Channels, s.Filters, w.Size[0], w.Size[1], w.Result[0], w.Result[1])...)
 	case *Loop:
 		for _, inner := range s.Body.Steps {
 			count += int64(s.Count) * operations(inner, rows)

@@ -91,13 +91,6 @@ func (e *emitter) fused(g *group) *Fused {
 	axes := g.cuts.axes(domain(g.nodes[0]))
 	last := len(axes) - 1
 	f := &Fused{Outer: axes[:last-1], Rows: axes[last-1], Cols: axes[last]}
-	// walk describes a view, for the kinds of access that do not say it all.
-	walk := func(access Access, v view) (Access, *Walk) {
-		if access == Strided || len(f.Outer) > 0 && (access == PerRow || access == PerCol) {
-			return Strided, &Walk{v.offset, v.strides(axes)}
-		}
-		return access, nil
-	}
 	values := map[operand]int{}
 	computed := map[operand]bool{}
 	for _, n := range g.nodes {
@@ -107,7 +100,7 @@ func (e *emitter) fused(g *group) *Fused {
 				continue
 			}
 			var load Load
-			load.Access, load.Walk = walk(o.access, o.view)
+			load.Access, load.Walk = o.view.along(axes, o.access)
 			switch {
 			case o.source == g.product:
 				load.Access = Produced
@@ -126,7 +119,7 @@ func (e *emitter) fused(g *group) *Fused {
 		}
 		if n.Op.Reduces() {
 			store, result := Store{Reduce: n.Op, Buffer: e.bufferOf(n), Value: args[0]}, resultOf(n)
-			store.Access, store.Walk = walk(result.access(), result)
+			store.Access, store.Walk = result.along(axes, result.access())
 			f.Stores = append(f.Stores, store)
 			continue
 		}

@@ -67,7 +67,11 @@ func Describe(step Step) string {
 	case *Scatter:
 		return fmt.Sprintf("scatter %v x %v rows of %v", s.Batch, s.Count, s.Width)
 	case *Conv:
-		return fmt.Sprintf("%v of %v x %v images of %v, %d channels and %d filters of %v", s.Op, s.Stack, s.Batch, s.Window.Image, s.Channels, s.Filters, s.Window.Size)
+		text := fmt.Sprintf("%v of %v x %v images of %v, %d channels and %d filters of %v", s.Op, s.Stack, s.Batch, s.Window.Image, s.Channels, s.Filters, s.Window.Size)
+		if s.Then != nil {
+			text += ", then " + Describe(s.Then)
+		}
+		return text
 	case *ArgMax:
 		return fmt.Sprintf("argmax of %v planes", s.Planes)
 	case *Random:

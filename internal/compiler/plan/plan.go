@@ -59,6 +59,7 @@ const (
 	readsEach     // element i only, while computing element i
 	writes
 	writesEach
+	feeds // writes what the step's own epilogue reads element by element
 )
 
 // Access says how an element of a fused step finds its place in a buffer.
@@ -141,12 +142,15 @@ func (f *Fused) each(visit func(*int, use)) {
 
 // Product computes matrix products with N columns, Batch times over. If it has
 // several blocks, each has one term and all share B. If Then is set there is one
-// block, whose elements go to Then and not to a buffer.
+// block, whose elements go to Then and not to a buffer, unless Stored is set.
 type Product struct {
 	TransA, TransB bool
 	Batch, N       ir.Dim
 	Blocks         []Block
 	Then           *Fused
+	// Stored makes Then an epilogue: it loads the block's buffer, and nothing Produced. Its
+	// domain is M x N, with the outer axis Batch unless that is 1.
+	Stored bool
 }
 
 // Block is an M x N result: the sum of its terms.
@@ -173,7 +177,9 @@ func (p *Product) each(visit func(*int, use)) {
 			visit(&block.Out, writes)
 		}
 	}
-	if p.Then != nil {
+	if p.Stored {
+		p.Then.eachWith(&p.Blocks[0].Out, visit)
+	} else if p.Then != nil {
 		p.Then.each(visit)
 	}
 }
@@ -244,6 +250,9 @@ type Target struct {
 	// Strided fused steps may have outer axes and Strided access. They then read slices and
 	// broadcasts, and reduce, along any axes without a copy.
 	Strided bool
+	// ProductEpilogues and ConvEpilogues let those steps take in any fused step that reads their result.
+	// They need Strided.
+	ProductEpilogues, ConvEpilogues bool
 	// Maxima is set if an ArgMax can give the winners' values too.
 	Maxima bool
 }
@@ -272,5 +281,6 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 	if err := e.emitSteps(); err != nil {
 		return nil, err
 	}
+	e.attachEpilogues(state)
 	return e.finish(state)
 }

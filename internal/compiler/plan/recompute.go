@@ -10,8 +10,8 @@ import (
 const maxRecomputed = 4
 
 // recompute has each fused step compute again the cheap values of earlier steps
-// that follow from arrays which it reads anyway. That saves storing and loading
-// them. It then knows which values must be stored, and drops the rest.
+// that follow from arrays which it reads anyway, and from small ones. That saves storing and
+// loading them. It then knows which values must be stored, and drops the rest.
 func (t *timetable) recompute() {
 	t.stored = slices.Clone(t.output)
 	for _, g := range slices.Backward(t.groups) {
@@ -86,7 +86,7 @@ func (t *timetable) rebuild(g *group) {
 	}
 	var follows func(o operand, depth int) bool
 	follows = func(o operand, depth int) bool {
-		if o.access == Immediate || read[o] {
+		if o.access == Immediate || read[o] || t.Strided && o.view.repeats() {
 			return true
 		}
 		if !cheap(o) || depth == maxRecomputed {

@@ -17,6 +17,7 @@ type group struct {
 	cuts    cuts
 	own     map[*ir.Node]bool // the nodes that are not recomputed from an earlier step
 	product *ir.Node          // computed inside this fused group, a tile at a time
+	follows int               // the position that it moves up to, or 0
 }
 
 // timetable is the order of the steps.
@@ -57,10 +58,11 @@ func schedule(target Target, f *ir.Func, state int) *timetable {
 			t.position[first.ID] = t.position[first.In[0].ID]
 		case products[c] != nil:
 			t.start(c).product = products[c]
-		default:
+		case !t.hoist(c):
 			t.add(c)
 		}
 	}
+	t.moveHoisted()
 	t.chop()
 	t.recompute()
 	return t

@@ -47,14 +47,20 @@ type Conv struct {
 	Stack, Batch          ir.Dim
 	Channels, Filters     int
 	Window                ir.Window
+	// Then is an epilogue of the Result or of the Image, or nil. Its domain is Batch x planes x pixels.
+	Then *Fused
 }
 
 func (c *Conv) each(visit func(*int, use)) {
 	switch c.Op {
 	case ir.Conv:
-		readsThenWrites(visit, &c.Image, &c.Filter, &c.Result)
+		visit(&c.Image, reads)
+		visit(&c.Filter, reads)
+		c.Then.eachWith(&c.Result, visit)
 	case ir.ConvImage:
-		readsThenWrites(visit, &c.Filter, &c.Result, &c.Image)
+		visit(&c.Filter, reads)
+		visit(&c.Result, reads)
+		c.Then.eachWith(&c.Image, visit)
 	case ir.ConvFilter:
 		readsThenWrites(visit, &c.Image, &c.Result, &c.Filter)
 	}

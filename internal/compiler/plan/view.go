@@ -93,6 +93,19 @@ func (v view) strides(shape ir.Shape) ir.Shape {
 	return strides
 }
 
+// along describes v for a domain with those axes, where its kind of access does not say it all.
+func (v view) along(axes ir.Shape, access Access) (Access, *Walk) {
+	if access == Strided || len(axes) > 2 && (access == PerRow || access == PerCol) {
+		return Strided, &Walk{v.offset, v.strides(axes)}
+	}
+	return access, nil
+}
+
+// repeats reports whether v reads some elements more than once, and so an array smaller than its domain.
+func (v view) repeats() bool {
+	return slices.ContainsFunc(v.runs[:], func(r run) bool { return r.length != 0 && r.stride == 0 })
+}
+
 // divides reports whether a length divides another whatever the number of rows.
 func divides(part, whole ir.Dim) bool { return whole%part == 0 && (part > 0 || whole < 0) }
 

@@ -1,0 +1,78 @@
+package cpu
+
+import (
+	"unsafe"
+
+	"github.com/violin/violin/internal/backend/cpu/kernel"
+)
+
+// sumTask is the number of results to aim for in a task that adds up parts.
+const sumTask = 2 << 10
+
+// partSum adds up the parts of a product that was cut along k, and runs an update that has waited
+// for them. A task takes some rows of the result.
+type partSum struct {
+	*product
+	update  *sweeper // or nil
+	pieces  []strip  // in rows of a block, through all of a stack
+	workers []*workspace
+}
+
+func (s *partSum) bind(int) {
+	// A sweep starts at a whole vector.
+	height, work := max(1, sumTask/s.n), s.parts
+	if s.n%s.Lanes != 0 {
+		height = roundUp(height, s.Lanes)
+	}
+	if s.update != nil {
+		work += len(s.Product.Then.Code)
+	}
+	s.pieces = s.pieces[:0]
+	for block := range s.Blocks {
+		rows := span{0, s.batch * s.rowsOf(block).count}
+		for i := range ceilDiv(rows.count, height) {
+			s.pieces = append(s.pieces, strip{rows.piece(i, height), block})
+		}
+	}
+	s.workers = s.workersFor(len(s.pieces), s.batch*s.m*s.n*work)
+	for block := range s.Blocks {
+		p := &s.partials[block]
+		p.sweeper.shape(p.parts, p.length, kernel.Cached)
+		p.sweeper.sweep.Grouped = true
+		p.sweeper.reserveFor(s.workers)
+	}
+	if s.update != nil {
+		s.update.shape(s.m, s.n, kernel.Cached)
+		s.update.reserveFor(s.workers)
+		for _, w := range s.workers {
+			w.produced.reserve(s.pieces[0].count * s.n * s.Size)
+		}
+	}
+}
+
+func (s *partSum) run() { team.run(s, len(s.pieces), len(s.workers)) }
+
+func (s *partSum) task(worker, index int) {
+	w, rows := s.workers[worker], s.pieces[index]
+	p, first, count := &s.partials[rows.block], rows.first*s.n, rows.count*s.n
+	if s.update == nil {
+		p.foldSome(w, first, count, s.at(s.Blocks[rows.block].Out, first))
+		return
+	}
+	p.foldSome(w, first, count, w.produced.at(0))
+	s.update.aim(w, region{rows.first, 0, rows.count, s.n}, kernel.Cursor{At: w.produced.at(0), Row: s.n * s.Size})
+	s.update.finish(w)
+}
+
+// foldSome is fold for some elements of all the parts.
+func (p *partials) foldSome(w *workspace, first, elements int, result unsafe.Pointer) {
+	pitch, rows := p.length*p.sweeper.Size, p.memory.at(first*p.sweeper.Size)
+	for count := p.parts; count > 1; count = kernel.Groups(count) {
+		next := result
+		if count > kernel.GroupRows {
+			next = unsafe.Add(rows, count*pitch)
+		}
+		p.sweeper.direct(w, count, elements, kernel.Cursor{At: rows, Row: pitch}, kernel.Cursor{At: next, Row: pitch})
+		rows = next
+	}
+}
