@@ -23,27 +23,27 @@ func (t *timetable) hoist(c *cluster) bool {
 	var arrays []*ir.Node
 	ready := 0
 	for _, n := range c.nodes {
-		leaves := t.output[n.ID] || slices.ContainsFunc(t.readers[n.ID], func(r reader) bool { return t.home[r.node.ID] != c })
-		if leaves && !n.Op.Reduces() {
+		keeps := func(r reader) bool { return t.home[r.node.ID] != c && !r.node.Op.Reduces() } // another reduction will follow c
+		if !n.Op.Reduces() && (t.output[n.ID] || slices.ContainsFunc(t.readers[n.ID], keeps)) {
 			return false
 		}
 		for _, o := range t.operands[n.ID] {
 			if o.access == Immediate || t.home[o.source.ID] == c {
 				continue
 			}
-			if ready = max(ready, t.position[o.source.ID]); o.access == Each && !slices.Contains(arrays, o.source) {
+			if ready = max(ready, t.actual(t.position[o.source.ID])); o.access == Each && !slices.Contains(arrays, o.source) {
 				arrays = append(arrays, o.source)
 			}
 		}
 	}
-	if ready == 0 || t.groups[ready-1].follows > 0 {
+	if ready == 0 {
 		return false
 	}
 	switch host := t.host(c, arrays, ready); {
 	case host > 0:
 		t.enter(c, host)
-	case t.groups[ready-1].depth <= c.depth+1: // it would hardly move, and may share a step where it is
-		return false
+	case !slices.ContainsFunc(t.groups[ready:], func(g *group) bool { return !fusable(g.nodes[0]) }):
+		return false // it would hardly move, and may share a step where it is
 	default:
 		t.start(c).follows = ready
 	}
@@ -65,26 +65,31 @@ func (t *timetable) host(c *cluster, arrays []*ir.Node, ready int) (best int) {
 	shared[0] = 0
 	for at := ready; at < len(shared); at++ {
 		g := t.groups[at-1]
-		if shared[at] <= shared[best] || !fusable(g.nodes[0]) || g.product != nil || g.follows > 0 && g.follows < ready {
+		if shared[at] <= shared[best] || !fusable(g.nodes[0]) || g.product != nil || t.actual(at) < ready {
 			continue
 		}
 		// A step keeps its speed if it gains no axis, or only rows that are long enough.
-		keeps := c.cuts.within(g.cuts) || g.cuts.within(c.cuts) && (c.cuts[0] < 0 || c.cuts[0] >= leastRun)
-		if keeps && domain(g.nodes[0]) == domain(c.nodes[0]) && t.fits(c, at) {
+		fast := c.cuts.within(g.cuts) || g.cuts.within(c.cuts) && (c.cuts[0] < 0 || c.cuts[0] >= leastRun)
+		if fast && domain(g.nodes[0]) == domain(c.nodes[0]) && t.fits(c, at) {
 			best = at
 		}
 	}
 	return best
 }
 
+// actual returns the position at which a step will run, or just after which if it moves.
+func (t *timetable) actual(position int) int {
+	if position > 0 && t.groups[position-1].follows > 0 {
+		return t.groups[position-1].follows
+	}
+	return position
+}
+
 // moveHoisted puts each step that found no host just after the last one that it reads.
 func (t *timetable) moveHoisted() {
 	after := make([][]*group, len(t.groups)+1)
 	for i, g := range t.groups {
-		at := i + 1
-		if g.follows > 0 {
-			at = g.follows
-		}
+		at := t.actual(i + 1)
 		after[at] = append(after[at], g)
 	}
 	t.groups = slices.Concat(after...)
