@@ -12,10 +12,15 @@ import (
 const leastStrip = 12
 
 func newConvStep(r *runner, c *plan.Conv) step {
+	var direct step = &convStep{convolution: convolution{runner: r, Conv: c}}
 	if c.Op == ir.ConvFilter {
-		return &filterStep{convolution: convolution{runner: r, Conv: c}}
+		direct = &filterStep{convolution: convolution{runner: r, Conv: c}}
 	}
-	return &convStep{convolution: convolution{runner: r, Conv: c}}
+	// Transforms round a result by its whole tile. Float64 keeps the plain sums, and so do signals, which may be causal.
+	if r.Compiled() && r.dtype == ir.Float32 && min(c.Window.Size[0], c.Window.Size[1]) > 1 {
+		return &winogradStep{convolution: convolution{runner: r, Conv: c}, direct: direct}
+	}
+	return direct
 }
 
 // convolution is what the three ops share.
@@ -69,6 +74,17 @@ type side struct {
 	weights        int // between the weights of two planes
 }
 
+// sides returns the result and then the image for ConvImage, and else the reverse.
+func (c *convolution) sides() (source, target side) {
+	w := &c.Window
+	source = side{c.Image, c.Channels, w.Image, area(w.Size) * c.Size}
+	target = side{c.Result, c.Filters, w.Result, c.Channels * area(w.Size) * c.Size}
+	if c.Op == ir.ConvImage {
+		return target, source
+	}
+	return source, target
+}
+
 // phase is the places of the target that use the same taps. Only an image under a stride has several.
 type phase struct {
 	unfolder
@@ -93,11 +109,10 @@ func phasesOf(w *ir.Window, axis int) (phases []slide) {
 
 func (s *convStep) bind(int) {
 	w := &s.Window
-	s.source = side{s.Image, s.Channels, w.Image, area(w.Size) * s.Size}
-	s.target = side{s.Result, s.Filters, w.Result, s.Channels * area(w.Size) * s.Size}
+	s.source, s.target = s.sides()
 	downs, alongs := []slide{slideOf(w, 0)}, []slide{slideOf(w, 1)}
 	if s.Op == ir.ConvImage {
-		s.source, s.target, downs, alongs = s.target, s.source, phasesOf(w, 0), phasesOf(w, 1)
+		downs, alongs = phasesOf(w, 0), phasesOf(w, 1)
 	}
 	s.cut([2]int{downs[0].count, alongs[0].count})
 	pixels := s.patches.sizes()[0]

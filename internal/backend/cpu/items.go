@@ -32,11 +32,13 @@ type workerPool struct{ workers []worker }
 // worker is a workspace, with the arguments of the kernels that move lines and slide windows.
 type worker struct {
 	*workspace
-	lines  kernel.Lines
-	slides kernel.Slides
-	argMax kernel.ArgMaxArgs
-	draws  kernel.Draws
-	_      [line]byte
+	lines    kernel.Lines
+	slides   kernel.Slides
+	argMax   kernel.ArgMaxArgs
+	grid     kernel.Grid
+	spectral kernel.SpectralArgs
+	draws    kernel.Draws
+	_        [line]byte
 }
 
 // startWorkers is for so many tasks, with the work of so many multiply-adds in all.

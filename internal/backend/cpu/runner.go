@@ -21,8 +21,9 @@ type machine struct {
 	dtype      ir.DType
 	threads    int
 	workspaces []*workspace
-	failure    error // the first kernel that could not be compiled while the steps were bound
-	fault      error // what stopped the current run
+	shared     scratch // what the tasks of the current step prepare for one another
+	failure    error   // the first kernel that could not be compiled while the steps were bound
+	fault      error   // what stopped the current run
 	recorder   *backend.Recorder
 }
 

@@ -54,10 +54,14 @@ func (p patch) pixels() int { return p.samples.count * p.rows.count * p.cols.cou
 type patching struct{ whole, size, counts [3]int }
 
 // newPatching is for a window of so many columns, each of which takes a copy of the patch.
-func newPatching(k *kernel.Set, whole [3]int, window int) (p patching) {
+func newPatching(k *kernel.Set, whole [3]int, window int) patching {
+	return patchesOf(whole, max(min(patchBytes, unfoldedBytes/window)/k.Size, k.Lanes), k.Lanes)
+}
+
+// patchesOf gives a patch about so many places at most, and cuts a row only at multiples of unit.
+func patchesOf(whole [3]int, room, unit int) (p patching) {
 	p.whole = whole
-	room := max(min(patchBytes, unfoldedBytes/window)/k.Size, k.Lanes)
-	p.size[2] = evenly(whole[2], room, k.Lanes)
+	p.size[2] = evenly(whole[2], room, unit)
 	p.size[1] = evenly(whole[1], room/whole[2], 1)
 	p.size[0] = evenly(whole[0], room/(whole[1]*whole[2]), 1)
 	for i := range whole {

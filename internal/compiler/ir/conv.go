@@ -76,10 +76,11 @@ func convAdjoint(a applied, i int, bar *Node) *Node {
 	return a.Convolve(convOps[at], others[0], others[1], a.n.Window())
 }
 
-// convSupport counts the terms in use that each element of an operand enters.
+// convSupport counts the terms in use that each element of an operand enters. A fast algorithm
+// gives a count only nearly, so it gets a mask of ones, and its result is compared with a half.
 func convSupport(a applied, i int, used *Node) *Node {
 	a.in = []*Node{a.Fill(1, a.in[0].Shape), a.Fill(1, a.in[1].Shape)}
-	return convAdjoint(a, i, used)
+	return a.Apply(Less, a.Scalar(0.5), convAdjoint(a, i, a.Apply(Less, a.Scalar(0), used)))
 }
 
 // convBatch joins the batch to the images' own if they share a filter, and otherwise to the stack.
