@@ -24,7 +24,7 @@ test-race:
 test-peers:
 	VIOLIN_PYTHON=$(PYTHON) go test -timeout 30m -count 1 -tags peers -run '^TestPeer' $(call having,TestPeer)
 
-test-benches: test-bench-models test-bench-ops test-bench-spectrum
+test-benches: test-bench-models test-bench-nets test-bench-ops test-bench-spectrum
 
 # Installs ahead what the checks would install from conda-forge.
 tools:

@@ -46,22 +46,32 @@ class Case:
     tolerance: float = 5e-3  # Adam divides by each gradient's size, which magnifies the rounding of the smallest
 
 
-class Violin:
-    """A job in a server built on bench/internal/serve."""
+def save(arrays: Sequence[Array], file: Path) -> None:
+    from safetensors.numpy import save_file
 
-    def __init__(self, command: Sequence[str], arrays: Sequence[Array], folder: Path) -> None:
-        from safetensors.numpy import save_file
+    save_file({str(i): np.ascontiguousarray(a).reshape(a.shape) for i, a in enumerate(arrays)}, file)
 
-        self.file = folder / "tensors"
-        save_file({str(i): np.ascontiguousarray(a).reshape(a.shape) for i, a in enumerate(arrays)}, self.file)
-        self.process = subprocess.Popen([*command, self.file], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+def load(file: Path) -> list[Array]:
+    from safetensors.numpy import load_file
+
+    tensors = load_file(file)
+    return [tensors[str(i)] for i in range(len(tensors))]
+
+
+class Server:
+    """A job in a process that speaks as bench/internal/serve does. Its results pass through the file."""
+
+    def __init__(self, command: Sequence[str | Path], file: Path) -> None:
+        self.file = file
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self.compile_seconds = self.reply()
 
     def reply(self) -> float:
         assert self.process.stdout
         line = self.process.stdout.readline()
         if not line:
-            sys.exit("violin's side has ended")
+            raise ChildProcessError(f"its process ended with status {self.process.wait()}")
         return float(line)
 
     def ask(self, request: object) -> float:
@@ -72,11 +82,16 @@ class Violin:
         self.ask(count)
 
     def results(self) -> list[Array]:
-        from safetensors.numpy import load_file
-
         self.ask(self.file)
-        tensors = load_file(self.file)
-        return [tensors[str(i)] for i in range(len(tensors))]
+        return load(self.file)
+
+
+class Violin(Server):
+    """A job on the given arrays, in a server built on bench/internal/serve."""
+
+    def __init__(self, command: Sequence[str], arrays: Sequence[Array], folder: Path) -> None:
+        save(arrays, folder / "tensors")
+        super().__init__([*command, folder / "tensors"], folder / "tensors")
 
 
 def disagreement(start: Sequence[Array], ours: Sequence[Array], theirs: Sequence[Array]) -> float:

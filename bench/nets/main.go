@@ -3,6 +3,9 @@
 //	nets time CASE [RUNS]   prints the seconds of each run, and their median
 //	nets plan CASE          lists the program
 //	nets profile CASE [N]   prints the time of each fused step, and the speed-up that the tasks allow on N cores (default 32)
+//	nets memory CASE...     prints the bytes that each holds after a run
+//	nets cases              lists the defaults
+//	nets start CASE FILE    saves the case's arrays for all sides, and prints their names
 //
 // A case is NAME:SIZES:BATCH, or the name of a default. A name that ends in -hvp is the product of
 // the parameters' Hessian with a vector, and any other is a training step with Adam.
@@ -13,6 +16,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +42,18 @@ func main() {
 		fmt.Print(parse(args[1]).ready(0).Program)
 	case "profile":
 		parse(args[1]).profile(must(strconv.Atoi(cmp.Or(args[2], "32"))))
+	case "memory":
+		for _, spec := range os.Args[2:] {
+			fmt.Printf("{\"name\": %q, \"bytes\": %d}\n", spec, parse(spec).bytes())
+		}
+	case "cases":
+		for _, spec := range defaults {
+			fmt.Printf("%s\n%s\n", spec, strings.Replace(spec, ":", "-hvp:", 1))
+		}
+	case "start":
+		names, arrays := parse(args[1]).start()
+		check(serve.Save(args[2], arrays))
+		fmt.Println(strings.Join(names, "\n"))
 	default:
 		makers := map[string]serve.Maker{}
 		for name, n := range nets {
@@ -104,6 +120,19 @@ func (c benchCase) profile(cores int) {
 	total := must(engine.Profiled(c.ready(cores).Run)).Total()
 	fmt.Printf("on %d cores: %.1f%% of the work is serial, and the tasks allow at most %.1f times one core's speed\n",
 		cores, 100*total.SerialSeconds/total.CoreSeconds, total.CoreSeconds/total.IdealSeconds)
+}
+
+// bytes measures the heap, so that it counts the workers' scratch memory as well as the plan's buffers.
+func (c benchCase) bytes() int64 {
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before, job := heap(), c.ready(0)
+	defer runtime.KeepAlive(job)
+	return heap() - before
 }
 
 func check(err error) {

@@ -64,7 +64,7 @@ func Main(makers map[string]Maker) {
 
 func serve(makers map[string]Maker) error {
 	if len(os.Args) != 5 || makers[os.Args[2]] == nil {
-		return errors.New("usage: SERVER cpu|cuda|cuda+tf32 NAME SIZES FILE")
+		return errors.New("usage: SERVER cpu|cpu+avx2|cuda|cuda+tf32 NAME SIZES FILE")
 	}
 	on, err := open(os.Args[1])
 	if err != nil {
@@ -105,8 +105,8 @@ func serve(makers map[string]Maker) error {
 }
 
 func open(device string) (*engine.Backend, error) {
-	if device == "cpu" {
-		return engine.CPU(engine.CPUSettings{})
+	if name, kernel, _ := strings.Cut(device, "+"); name == "cpu" {
+		return engine.CPU(engine.CPUSettings{Kernel: kernel})
 	}
 	if device == "cuda+tf32" {
 		return cuda.Open(cuda.Settings{Precision: cuda.TF32})
@@ -137,13 +137,18 @@ func (j Job) answer(request string) (err error) {
 		_, err := fmt.Fprint(os.Stderr, j.Program)
 		return err
 	}
+	return Save(request, j.Results)
+}
+
+// Save writes arrays as the tensors "0", "1", ... of a safetensors file.
+func Save(path string, arrays []*engine.Array) error {
 	file := safetensors.File{Tensors: map[string]safetensors.Tensor{}}
-	for i, array := range j.Results {
+	for i, array := range arrays {
 		values, err := array.Values()
 		if err != nil {
 			return err
 		}
 		file.Tensors[strconv.Itoa(i)] = safetensors.Tensor{Type: safetensors.F32, Shape: array.Shape(), Values: values}
 	}
-	return file.Write(request)
+	return file.Write(path)
 }
