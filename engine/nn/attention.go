@@ -110,12 +110,8 @@ func attend(s Scope, query, key, value expr.Value, o options) expr.Value {
 		return y.Reshape(append(x.Shape()[:max(x.Rank()-1, 0)], shared.Len(-1))...)
 	}
 	scores := byKeyHead(query.Div(g.Full(query.Len(-1)).Sqrt()), key.T())
-	scores = expr.Select(seen, scores.Add(bias), math.Inf(-1)).Broadcast(scores.Shape()...)
-	shift := scores.Max(-1, expr.Keep).StopGradient()
-	weights := scores.Sub(expr.Select(shift.Equal(math.Inf(-1)), 0, shift)).Exp()
-	total := weights.Sum(-1, expr.Keep)
-	// Dividing after the product spares a pass over the weights.
-	return byKeyHead(Dropout(s, weights, o.dropout), value).Div(total.Add(total.Equal(0)))
+	weights, total := scores.Add(bias).Broadcast(scores.Shape()...).MaskedSoftmax(-1, seen)
+	return byKeyHead(Dropout(s, weights, o.dropout), value).Div(total)
 }
 
 // visible returns where a query may see a key, and what to add to its score.

@@ -49,11 +49,11 @@ func CrossEntropy(logits, labels expr.Value, opts ...Option) Losses {
 	}
 	counts := labels.Int().NotEqual(o.ignore)
 	labels = expr.Select(counts, labels.Int(), 0)
-	weights := counts.Float()
+	weight := g.Full(1.0)
 	if o.weights != nil {
-		weights = weights.Mul(classWeights.Take(0, labels))
+		weight = classWeights.Take(0, labels)
 	}
-	return Losses{expr.Select(counts, smoothed(costs.TakeAlong(-1, labels.Unsqueeze(-1)).Squeeze(-1)), 0), weights}
+	return Losses{expr.Select(counts, smoothed(logits.Surprisal(-1, labels).Mul(weight)), 0), counts.Float().Mul(weight)}
 }
 
 // weighted is probabilities times costs, where an infinite cost that has no probability is 0.

@@ -35,22 +35,20 @@ func attention(b *ir.Builder, in []*ir.Node) *ir.Node {
 		return b.Fail(fmt.Errorf("the queries need axes for positions and features, and have shape %v", query.Shape))
 	}
 	query = b.Scale(1/math.Sqrt(float64(query.Shape[last])), query)
-	scores := b.StackedMatMul(query, key, false, true)
+	scores, seen := b.StackedMatMul(query, key, false, true), b.Scalar(1)
 	if b.StackedMatMul(scores, value, false, false); len(in) > 3 && b.Err() == nil { // the shapes fit
-		scores, value = maskedScores(b, query, key, value, in[3], scores.Shape)
+		scores, seen, value = maskedScores(b, query, key, value, in[3], scores.Shape)
 	}
-	weights := b.Apply(ir.Exp, b.Sub(scores, b.FiniteMax(scores, last)))
-	total := b.ReduceAxes(ir.Sum, weights, last)
-	// Dividing after the product spares a pass over the weights.
-	return b.Div(b.StackedMatMul(weights, value, false, false), b.Add(total, b.Apply(ir.Equal, total, b.Scalar(0))))
+	weights, total := b.MaskedSoftmax(scores, seen, last)
+	return b.Div(b.StackedMatMul(weights, value, false, false), total)
 }
 
-// maskedScores returns the scores, with -Inf where they are hidden, and the values to weigh. A product
+// maskedScores returns the scores, where they are seen, and the values to weigh. A product
 // would spread a NaN through a weight of 0, so what is not finite becomes 0, and makes its key's scores infinite.
-func maskedScores(b *ir.Builder, query, key, value, mask *ir.Node, shape ir.Shape) (scores, values *ir.Node) {
+func maskedScores(b *ir.Builder, query, key, value, mask *ir.Node, shape ir.Shape) (scores, seen, values *ir.Node) {
 	zero, infinity, last := b.Scalar(0), b.Scalar(math.Inf(1)), len(shape)-1
 	if b.Broadcast(mask, shape); b.Err() != nil {
-		return mask, value
+		return mask, mask, value
 	}
 	seen, bias := readMask(b, b.Reshape(mask, append(ir.Ones(len(shape)-len(mask.Shape)), mask.Shape...)), mask.Integer())
 	faults := zero
@@ -62,7 +60,7 @@ func maskedScores(b *ir.Builder, query, key, value, mask *ir.Node, shape ir.Shap
 	key, value = clean(key), clean(value)
 	query = b.Apply(ir.Select, b.ReduceAxes(ir.Sum, b.Apply(ir.Abs, seen), last), query, zero)
 	scores = b.Add(b.Add(b.StackedMatMul(query, key, false, true), bias), b.Reshape(faults, shape.With(last-1, 1)))
-	return b.Apply(ir.Select, seen, scores, b.Neg(infinity)), value
+	return scores, seen, value
 }
 
 // readMask returns what is not 0 where a key is seen, and what to add to its score.

@@ -76,6 +76,8 @@ func newRunner(m *machine, p *plan.Plan) *runner {
 			next = &copyStep{runner: r, Copy: s}
 		case *plan.Threshold:
 			next = &thresholdStep{sweeper: newSweeper(r, excess), Threshold: s}
+		case *plan.Tiled:
+			next = newTiledStep(r, s)
 		case *plan.Loop:
 			next = &loopStep{outer: r, Loop: s, body: newRunner(m, withProducts(s.Body, m.Lanes))}
 		default:

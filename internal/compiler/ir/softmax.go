@@ -56,9 +56,15 @@ func (b *Builder) Softmax(x *Node, axis int) *Node {
 	return b.Div(p.pinned(p.exponentials, p.attains, 1), b.Shift(1, p.rest))
 }
 
-// FiniteMax is a shift that keeps exp from overflowing. Any shift gives a softmax the same
-// value, so it has no derivative.
-func (b *Builder) FiniteMax(x *Node, axis int) *Node { return b.finite(b.Stop(b.largest(x, axis))) }
+// MaskedSoftmax returns the Softmax of the elements where seen is not 0, as weights over a total. A line
+// that has none gives zeros. Attention divides after its product, which spares a pass over the weights.
+func (b *Builder) MaskedSoftmax(x, seen *Node, axis int) (weights, total *Node) {
+	x = b.Apply(Select, seen, x, b.Scalar(math.Inf(-1)))
+	// Any shift gives the same quotient, so this one has no derivative.
+	weights = b.Apply(Exp, b.Sub(x, b.finite(b.Stop(b.largest(x, axis)))))
+	total = b.ReduceAxes(Sum, weights, axis)
+	return weights, b.Add(total, b.Apply(Equal, total, b.Scalar(0)))
+}
 
 func (b *Builder) largest(x *Node, axis int) *Node {
 	if axis < 0 || axis >= len(x.Shape) {

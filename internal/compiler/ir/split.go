@@ -5,14 +5,15 @@ import "slices"
 // Split parts the work that depends on the marked inputs from the work that does not,
 // which can then be done once for many of their values. shared takes the unmarked
 // inputs. rest takes all the inputs of f and then the outputs of shared, and gives what f gives.
-// Ops that are to be recomputed stay in rest, so that shared hands over less.
+// Ops that are to be recomputed stay in rest, as do the scores of attention, so that shared hands over less.
 func (f *Func) Split(marked []bool, recomputed ...Op) (shared, rest *Func, err error) {
 	moves, free := f.reach(marked), append([]Op{Fill, Const, Reshape, Broadcast, Stop, Custom, Iota, Mode}, recomputed...)
 	needed := NewTable[bool](f) // by rest
 	for _, out := range f.outputs {
 		needed[out.ID] = true
 	}
-	stored := func(n *Node) bool { return !moves[n.ID] && !slices.Contains(free, n.Op) }
+	scores := f.Scores()
+	stored := func(n *Node) bool { return !moves[n.ID] && scores[n.ID] == nil && !slices.Contains(free, n.Op) }
 	for _, n := range slices.Backward(f.nodes) {
 		for _, in := range n.In {
 			needed[in.ID] = needed[in.ID] || needed[n.ID] && !stored(n)

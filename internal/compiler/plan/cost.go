@@ -58,6 +58,9 @@ func operations(step Step, rows int) (count int64) {
 	case *Conv:
 		w := s.Window
 		return operations(s.Then, rows) + 2*product(s.Stack, s.Batch)*product(ir.ShapeOf(s.Channels, s.Filters, w.Size[0], w.Size[1], w.Result[0], w.Result[1])...)
+	case *Tiled:
+		multiplyAdds, pointwise := s.Work()
+		return product(s.Stack) * int64(s.Scores()) * int64(2*multiplyAdds+pointwise)
 	case *Loop:
 		for _, inner := range s.Body.Steps {
 			count += int64(s.Count) * operations(inner, rows)

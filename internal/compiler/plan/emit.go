@@ -9,6 +9,7 @@ import (
 // emitter turns groups into steps, with a buffer of its own for every value.
 type emitter struct {
 	*timetable
+	tiledSteps
 	f       *ir.Func
 	buffer  ir.Table[int] // a node's buffer, plus 1
 	buffers []Buffer
@@ -82,6 +83,9 @@ func (e *emitter) step(g *group) (Step, error) {
 	case ir.Random:
 		return &Random{Keys: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Count: n.Shape[0], Words: n.In[0].Shape[1], Draws: n.Shape[1]}, nil
 	case ir.Loop:
+		if t := e.tiledSteps[n.Scan().Body]; t != nil {
+			return e.tiled(n, t), nil
+		}
 		return e.loop(n)
 	}
 	return nil, fmt.Errorf("node %s: op %v has no step in a plan", n.Label, n.Op)

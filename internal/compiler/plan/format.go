@@ -60,6 +60,8 @@ func Describe(step Step) string {
 		return text
 	case *Loop:
 		return fmt.Sprintf("loop of %d steps", s.Count)
+	case *Tiled:
+		return s.String()
 	case *Threshold:
 		return "threshold"
 	case *Gather:

@@ -45,7 +45,7 @@ func (p *Plan) WorkBytes(rows int) int64 {
 }
 
 // Step is a *Fused, *Product, *Copy, *Threshold, *Loop, *Gather, *Scatter, *Conv,
-// *ArgMax or *Random.
+// *ArgMax, *Random or *Tiled.
 type Step interface {
 	// each calls visit with every buffer number in the step.
 	each(visit func(buffer *int, how use))
@@ -255,6 +255,8 @@ type Target struct {
 	ProductEpilogues, ConvEpilogues bool
 	// Maxima is set if an ArgMax can give the winners' values too.
 	Maxima bool
+	// Tiled is set if it can run Tiled steps.
+	Tiled bool
 }
 
 // Build compiles f for the plainest target.
@@ -277,7 +279,12 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	lowered, tiled, err := t.tile(lowered) // the last pass
+	if err != nil {
+		return nil, err
+	}
 	e := newEmitter(lowered, schedule(t, lowered, state))
+	e.tiledSteps = tiled
 	if err := e.emitSteps(); err != nil {
 		return nil, err
 	}

@@ -182,7 +182,9 @@ func where(n *node) {
 // safeSoftmax gives zeros, with zero derivatives, for a line whose softmax is NaN, as that of a wholly masked row is.
 func safeSoftmax(x expr.Value, axis int) expr.Value {
 	finite := x.StopGradient().Max(axis, expr.Keep).Abs().Less(math.Inf(1))
-	return expr.Select(finite, x, 0.0).Softmax(axis).Mul(finite)
+	// Such a line becomes one that sees only its first element, so that a causal mask still hides the rest.
+	places := along(x.Graph().Arange(x.Len(axis)), (axis+x.Rank())%x.Rank(), x.Rank())
+	return expr.Select(finite, x, expr.Select(places.Equal(0), 0.0, minusInfinity)).Softmax(axis).Mul(finite)
 }
 
 func (c *converter) choose(condition, x, y *value, choice func(expr.Value, expr.Operand, expr.Operand) expr.Value) *value {

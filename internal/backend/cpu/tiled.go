@@ -1,0 +1,227 @@
+package cpu
+
+import (
+	"unsafe"
+
+	"github.com/violin/violin/internal/backend/cpu/kernel"
+	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/compiler/plan"
+)
+
+const (
+	tiledTasks = 64  // to aim for
+	tiledParts = 32  // the most partial results of a sum over queries
+	foldedKeys = 256 // in a task that adds those up
+)
+
+// tiledStep runs attention by blocks of queries. A task takes evenly spaced blocks of one group of planes,
+// so that a causal mask leaves the tasks alike. A worker keeps the group's keys and values packed beside its tiles.
+type tiledStep struct {
+	*runner
+	*plan.Tiled
+	code    []tiledInstr
+	arrays  []tiledArray
+	packs   []packing
+	sums    []packing // over queries, at offsets within a task's share of them
+	pitch   int       // of a row that has all the keys
+	local   int       // the bytes of a worker's own memory
+	summed  int       // the bytes of a task's sums
+	mover   kernel.Mover
+	adder   kernel.Sweep
+	scratch int // the most that a kernel needs
+
+	stack, parts int
+	workers      []tiledWorker
+}
+
+// tiledInstr is an instruction with its kernels.
+type tiledInstr struct {
+	plan.TileInstr
+	formula *kernel.Formula
+	sweep   kernel.Sweep
+	terms   []tiledTerm
+	out     int // the offset of a product's result, in the worker's memory or among the sums
+}
+
+// tiledTerm multiplies two matrices at offsets in a worker's memory.
+type tiledTerm struct {
+	multiplier
+	a, b, features int
+}
+
+// tiledArray has strides in bytes. The offset of a local array is in the worker's memory.
+type tiledArray struct{ offset, query, key, feature int }
+
+// packing is the copy of a factor, or of a product, that the kernels use.
+type packing struct {
+	array      int
+	perKey     bool
+	transposed bool // each feature has a row
+	offset     int
+}
+
+type tiledWorker struct {
+	*workspace
+	at      []unsafe.Pointer // each array's part for the current block
+	cursors []kernel.Cursor
+	holds   int // the group whose keys are packed
+	_       [line]byte
+}
+
+func newTiledStep(r *runner, t *plan.Tiled) *tiledStep {
+	// An odd number of lines spreads the rows over the sets of the cache.
+	return &tiledStep{runner: r, Tiled: t, pitch: (ceilDiv(t.Keys*r.Size, line) | 1) * line}
+}
+
+// take returns the offset of so many more bytes.
+func take(used *int, bytes int) int {
+	offset := *used
+	*used += roundUp(bytes, line)
+	return offset
+}
+
+// packed returns the offset of a factor's copy.
+func (s *tiledStep) packed(p packing) int {
+	for _, other := range s.packs {
+		if p.offset = other.offset; p == other {
+			return p.offset
+		}
+	}
+	bytes := plan.TileQueries * s.Size
+	if p.perKey {
+		bytes = s.pitch
+	}
+	p.offset = take(&s.local, bytes*s.Arrays[p.array].Features)
+	s.packs = append(s.packs, p)
+	return p.offset
+}
+
+// compile lays out a worker's memory and makes the kernels. Neither depends on the rows.
+func (s *tiledStep) compile() {
+	s.code, s.packs, s.sums, s.local, s.summed = nil, nil, nil, 0, 0
+	for _, instr := range s.Code {
+		if instr.Op == plan.OverQueries { // a worker's memory starts with the sums
+			s.local += s.Arrays[instr.Out].Features * s.pitch
+		}
+	}
+	s.arrays = make([]tiledArray, len(s.Arrays))
+	for i, a := range s.Arrays {
+		switch a.Residence {
+		case plan.LocalTile:
+			s.arrays[i] = tiledArray{offset: take(&s.local, plan.TileQueries*s.pitch), query: s.pitch, key: s.Size}
+		case plan.LocalRow:
+			s.arrays[i] = tiledArray{offset: take(&s.local, plan.TileQueries*s.Size), query: s.Size}
+		}
+	}
+	for _, instr := range s.Code {
+		next := tiledInstr{TileInstr: instr}
+		switch instr.Op {
+		case plan.SweepTile:
+			next.formula = kernel.NewFormula(instr.Formula)
+			next.sweep = s.sweepOf(next.formula, s.Keys)
+		case plan.SweepRow:
+			next.formula = kernel.NewFormula(instr.Formula)
+			next.sweep = s.sweepOf(next.formula, plan.TileQueries+s.Queries%plan.TileQueries)
+		default:
+			s.compileProduct(&next)
+		}
+		s.code = append(s.code, next)
+	}
+	s.adder = s.sweepOf(kernel.NewFormula(&plan.Fused{
+		Loads: []plan.Load{{Buffer: 0}, {Buffer: 1}}, Code: []plan.Instr{{Op: ir.Add, Args: []int{0, 1}}}, Stores: []plan.Store{{Buffer: 0, Value: 2}},
+	}), s.Keys)
+	var err error
+	s.mover, err = s.Mover(line / s.Size)
+	s.note(err)
+}
+
+func (s *tiledStep) sweepOf(f *kernel.Formula, cols int) kernel.Sweep {
+	sweep, err := s.Sweep(f, cols, kernel.Cached)
+	s.note(err)
+	s.scratch = max(s.scratch, sweep.Scratch)
+	return sweep
+}
+
+// compileProduct has the keys along the vectors, unless they are summed over.
+func (s *tiledStep) compileProduct(instr *tiledInstr) {
+	switch features := s.Arrays[instr.Out].Features; instr.Op {
+	case plan.Score:
+		instr.out = s.arrays[instr.Out].offset
+	case plan.OverKeys:
+		instr.out = take(&s.local, plan.TileQueries*features*s.Size)
+	default:
+		instr.out = take(&s.summed, features*s.pitch)
+		s.sums = append(s.sums, packing{array: instr.Out, offset: instr.out})
+	}
+	for _, term := range instr.Terms {
+		t := tiledTerm{features: s.Arrays[term.B].Features}
+		switch row := t.features * s.Size; instr.Op {
+		case plan.Score:
+			t.a, t.b = s.packed(packing{array: term.A}), s.packed(packing{array: term.B, perKey: true, transposed: true})
+			t.multiplier = newMultiplier(s.Set, kernel.Outer{ARow: row, AStep: s.Size, BStep: s.pitch, CRow: s.pitch}, s.Keys, t.features)
+		case plan.OverKeys:
+			t.a, t.b = s.arrays[term.A].offset, s.packed(packing{array: term.B, perKey: true})
+			t.multiplier = newMultiplier(s.Set, kernel.Outer{ARow: s.pitch, AStep: s.Size, BStep: row, CRow: row}, t.features, s.Keys)
+		default:
+			t.a, t.b = s.packed(packing{array: term.B}), s.arrays[term.A].offset
+			t.multiplier = newMultiplier(s.Set, kernel.Outer{ARow: s.Size, AStep: row, BStep: s.pitch, CRow: s.pitch}, s.Keys, plan.TileQueries)
+		}
+		for block, keys := range s.Visible {
+			m, n, _ := t.sizes(instr.Op, s.Height(block), keys.End-keys.First)
+			s.note(t.prepare(m, n))
+		}
+		s.scratch = max(s.scratch, t.scratch)
+		instr.terms = append(instr.terms, t)
+	}
+}
+
+func (t *tiledTerm) sizes(op plan.TileOp, queries, keys int) (m, n, k int) {
+	switch op {
+	case plan.Score:
+		return queries, keys, t.features
+	case plan.OverKeys:
+		return queries, t.features, keys
+	}
+	return t.features, keys, queries
+}
+
+func (s *tiledStep) bind(rows int) {
+	if s.code == nil {
+		if s.compile(); s.failure != nil {
+			s.code = nil
+			return
+		}
+	}
+	for i, a := range s.Arrays {
+		if a.Residence == plan.TileOperand || a.Residence == plan.TileResult {
+			s.arrays[i] = tiledArray{a.Offset.At(rows) * s.Size, a.Query.At(rows) * s.Size, a.Key.At(rows) * s.Size, a.Feature.At(rows) * s.Size}
+		}
+	}
+	blocks := s.Group * len(s.Visible)
+	s.stack = s.Stack.At(rows)
+	if s.parts = min(blocks, ceilDiv(2*tiledTasks, s.stack)); s.sums != nil {
+		// A part's sums cost about a tenth of a block, so only a step with few tasks gives it less than four.
+		s.parts = min(blocks, ceilDiv(tiledTasks, s.stack), tiledParts, max(blocks/4, tiledTasks/4/s.stack, 1))
+	}
+	multiplyAdds, _ := s.Work()
+	s.workers = s.workers[:0]
+	for _, w := range s.workersFor(s.stack*s.parts, s.stack*s.Scores()*multiplyAdds) {
+		w.temps.reserve(s.scratch)
+		w.packedA.reserve(s.local)
+		arrays := len(s.Arrays) + line // the spare ones keep other workers' away
+		s.workers = append(s.workers, tiledWorker{workspace: w, at: make([]unsafe.Pointer, arrays), cursors: make([]kernel.Cursor, arrays)})
+	}
+	if s.parts > 1 {
+		s.workers[0].produced.reserve(s.stack * s.parts * s.summed)
+	}
+}
+
+func (s *tiledStep) run() {
+	for i := range s.workers {
+		s.workers[i].holds = -1
+	}
+	team.run(s, s.stack*s.parts, len(s.workers))
+	if s.parts > 1 && s.sums != nil {
+		team.run((*tiledFold)(s), s.stack*ceilDiv(s.Keys, foldedKeys), len(s.workers))
+	}
+}

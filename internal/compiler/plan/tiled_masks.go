@@ -1,0 +1,237 @@
+package plan
+
+import (
+	"math"
+	"slices"
+
+	"github.com/violin/violin/internal/compiler/ir"
+)
+
+// Hidden keys are found by interval arithmetic on the constants. It takes all other values to be
+// finite, so that a skipped key passes on no NaN that a weight of 0 would have.
+
+const (
+	// hiding is the least that a mask must subtract to stand for -Inf. It then hides a key
+	// only from queries that plainly see another.
+	hiding = 1e8
+	// moderate bounds the scores that such a mask is taken to outweigh.
+	moderate = 1e6
+	// largestConstant is the most elements that are computed while planning, for one node.
+	largestConstant = 1 << 22
+)
+
+// interval holds the values over some queries and keys.
+type interval struct{ low, high float64 }
+
+var anything = interval{math.Inf(-1), math.Inf(1)}
+
+func (x interval) zero() bool  { return x == interval{} }
+func (x interval) hides() bool { return x.high <= -hiding }
+
+func (x interval) with(y interval) interval {
+	return interval{min(x.low, y.low), max(x.high, y.high)}
+}
+
+// rectangle is some queries and keys of every plane.
+type rectangle struct{ query, queries, key, keys int }
+
+// bounder finds the intervals of one stage's values.
+type bounder struct {
+	*stage
+	inputs    [][3]int // of each value, by their numbers
+	data      [][]float64
+	strides   []TileArray
+	intervals []interval
+	softly    bool // a finite mask has been taken to hide a key
+}
+
+// visible returns the keys that each block needs in any stage.
+func (a *attention) visible() (ranges []KeyRange) {
+	var stages []*bounder
+	for _, s := range a.stages {
+		stages = append(stages, newBounder(s))
+	}
+	for query := 0; query < a.queries; query += TileQueries {
+		queries, keys := min(TileQueries, a.queries-query), KeyRange{0, a.Keys}
+		hidden := func(key int) bool {
+			area := rectangle{query, queries, key, min(TileKeys, a.Keys-key)}
+			return keys.End-keys.First > TileKeys && !slices.ContainsFunc(stages, func(b *bounder) bool { return !b.addsNothing(area) })
+		}
+		for last := (a.Keys - 1) / TileKeys * TileKeys; hidden(last); last -= TileKeys {
+			keys.End = last
+		}
+		for hidden(keys.First) {
+			keys.First += TileKeys
+		}
+		for _, b := range stages {
+			if b.softly && !b.eachSees(query, queries, keys) {
+				keys = KeyRange{0, a.Keys}
+			}
+		}
+		ranges = append(ranges, keys)
+	}
+	return ranges
+}
+
+func newBounder(s *stage) *bounder {
+	count, numbers := len(s.values), map[*tileValue]int{}
+	b := &bounder{stage: s, inputs: make([][3]int, count), data: make([][]float64, count), strides: make([]TileArray, count), intervals: make([]interval, count)}
+	for i, v := range s.values {
+		numbers[v] = i
+		if v.kind == loaded {
+			b.data[i], b.strides[i] = s.constant(v.node), s.placed(v.view)
+		}
+		for j := 0; j < 3 && v.kind == applied; j++ {
+			b.inputs[i][j] = numbers[v.in[min(j, len(v.in)-1)]]
+		}
+	}
+	return b
+}
+
+// constant returns the elements of n, or nil if they depend on an input or would take long to find.
+func (s *staging) constant(n *ir.Node) []float64 {
+	if n.Op == ir.Const {
+		return n.Data()
+	}
+	if data, known := s.constants[n]; known {
+		return data
+	}
+	s.constants[n] = nil
+	light := n.Op.Pointwise() || n.Op.Reduces() || slices.Contains([]ir.Op{ir.Fill, ir.Reshape, ir.Broadcast, ir.Transpose, ir.Slice, ir.Pad, ir.Concat, ir.Gather}, n.Op)
+	if !light || n.Shape.Varies() || n.Shape.Size() > largestConstant {
+		return nil
+	}
+	var in [][]float64
+	for _, operand := range n.In {
+		if in = append(in, s.constant(operand)); in[len(in)-1] == nil {
+			return nil
+		}
+	}
+	data, err := n.Evaluate(in)
+	if err != nil { // the run will report it
+		return nil
+	}
+	for i, x := range data {
+		data[i] = s.f.DType().Round(x)
+	}
+	s.constants[n] = data
+	return data
+}
+
+// addsNothing reports whether an area leaves every sink as it is.
+func (b *bounder) addsNothing(area rectangle) bool {
+	b.bound(area, anything)
+	for i, v := range b.values {
+		if v.kind != reduced && v.kind != weighed {
+			continue
+		}
+		for _, in := range v.in {
+			x := b.intervals[slices.Index(b.values[:i], in)]
+			if v.node.Op == ir.ReduceMax && !x.hides() || v.node.Op != ir.ReduceMax && !x.zero() {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// eachSees reports whether no mask hides, from each of some queries, the first key or that on its diagonal.
+func (b *bounder) eachSees(first, count int, keys KeyRange) bool {
+	sees := func(query, key int) bool {
+		b.bound(rectangle{query, 1, key, 1}, interval{-moderate, moderate})
+		for i, v := range b.values {
+			if v.kind == applied && v.node.Op == ir.Exp && b.intervals[b.inputs[i][0]].low <= -hiding/2 {
+				return false
+			}
+		}
+		return true
+	}
+	for query := first; query < first+count; query++ {
+		if !sees(query, keys.First) && !sees(query, min(max(query+b.Keys-b.queries, keys.First), keys.End-1)) {
+			return false
+		}
+	}
+	return true
+}
+
+// bound finds the intervals over an area, given that of the products and of what each query has.
+func (b *bounder) bound(area rectangle, unknown interval) {
+	for i, v := range b.values {
+		x := unknown
+		switch in, a := b.inputs[i], &b.strides[i]; {
+		case v.kind == filled:
+			x = interval{v.node.Value(), v.node.Value()}
+		case b.data[i] != nil:
+			x = a.extremes(b.data[i][int(a.Offset)+area.query*int(a.Query)+area.key*int(a.Key):], area, len(a.Planes))
+		case v.kind == loaded && v.perKey:
+			x = anything
+		case v.kind == applied && v.perKey:
+			x = applyToIntervals(v.node.Op, b.intervals[in[0]], b.intervals[in[1]], b.intervals[in[2]])
+			x = interval{b.f.DType().Round(x.low), b.f.DType().Round(x.high)}
+		}
+		if !(x.low <= x.high) {
+			x = anything
+		}
+		b.intervals[i], b.softly = x, b.softly || v.scored && x.hides() && !math.IsInf(x.high, -1)
+	}
+}
+
+// extremes scans an area of a constant, in the planes of its last few axes.
+func (a *TileArray) extremes(data []float64, area rectangle, axes int) interval {
+	x := interval{data[0], data[0]}
+	steps := func(length int, stride ir.Dim) int {
+		if stride == 0 {
+			return 1
+		}
+		return length
+	}
+	if axes > 0 {
+		for plane := range steps(int(a.Planes[axes-1]), a.PlaneStrides[axes-1]) {
+			x = x.with(a.extremes(data[plane*int(a.PlaneStrides[axes-1]):], area, axes-1))
+		}
+		return x
+	}
+	for query := range steps(area.queries, a.Query) {
+		for _, element := range data[query*int(a.Query):][:steps(area.keys, a.Key)] {
+			x = x.with(interval{element, element})
+		}
+	}
+	return x
+}
+
+// applyToIntervals returns the interval of a pointwise op. An op of fewer operands is given its last again.
+func applyToIntervals(op ir.Op, x, y, z interval) interval {
+	at := func(x, y float64) interval { return interval{op.Eval(x, y, z.low), op.Eval(x, y, z.low)} }
+	switch {
+	case x.low == x.high && y.low == y.high && z.low == z.high:
+		return at(x.low, y.low)
+	case op == ir.Select:
+		return selectInterval(x, y, z)
+	case (op == ir.Mul || op == ir.Div) && x.zero(), op == ir.Mul && y.zero():
+		return interval{}
+	case (op == ir.Add || op == ir.Sub) && x.hides() && y == anything:
+		return interval{math.Inf(-1), x.high}
+	case op == ir.Add && y.hides() && x == anything:
+		return interval{math.Inf(-1), y.high}
+	case op == ir.Equal:
+		if x.high < y.low || y.high < x.low || x.hides() && y == anything || y.hides() && x == anything {
+			return interval{}
+		}
+		return interval{0, 1}
+	case op == ir.Abs && x.low < 0 && x.high > 0:
+		return interval{0, max(-x.low, x.high)}
+	case slices.Contains(maskOps, op), op == ir.Exp, op == ir.Div && y.low > 0: // monotonic in each operand
+		return at(x.low, y.low).with(at(x.low, y.high)).with(at(x.high, y.low)).with(at(x.high, y.high))
+	}
+	return anything
+}
+
+func selectInterval(condition, x, y interval) interval {
+	switch {
+	case condition.zero():
+		return y
+	case condition.low > 0 || condition.high < 0:
+		return x
+	}
+	return x.with(y)
+}
