@@ -45,14 +45,42 @@ func (y Value) Gradient(leaves ...Value) []Value {
 func JVP(f func(Value) Value, x Value, direction Operand) (value, slope Value) {
 	g := x.g
 	both := g.buildAll(2, func() []Value {
-		t := x.traceOne(x.node().Shape, f)
-		args := t.arguments(x.n)
-		tangents := make([]*ir.Node, len(args))
-		tangents[0] = g.b.Broadcast(g.operand(direction).n, x.n.Shape)
+		t, args, tangents := x.traceAlong(f, direction)
 		outputs, slopes := g.b.JVP(t.Func, args, tangents)
 		return append(t.values(outputs), Value{g, g.b.OrZero(slopes[0], outputs[0].Shape), ir.Real})
 	})
 	return both[0], both[1]
+}
+
+// Taylor returns f(x) and its derivatives along a direction that broadcasts to the shape of x.
+// Element k is the derivative of order k, and is not divided by k factorial.
+//
+// A product with a fixed matrix is done once for each order, and pointwise work grows as the
+// square of the order. JVPs that are nested along one direction cost the same.
+func Taylor(f func(Value) Value, x Value, direction Operand, order int) []Value {
+	g := x.g
+	if err := ir.CheckOrder(order); err != nil {
+		g.Fail(err)
+		return g.placeholders(0)
+	}
+	return g.buildAll(order+1, func() []Value {
+		t, args, tangents := x.traceAlong(f, direction)
+		all := g.b.Taylor(t.Func, args, tangents, order)
+		series := t.values(all)
+		for k := 1; k <= order; k++ {
+			series = append(series, Value{g, all[k*len(t.Outputs())], ir.Real})
+		}
+		return series
+	})
+}
+
+// traceAlong traces f, and returns its arguments and their tangents for a move of x.
+func (x Value) traceAlong(f func(Value) Value, direction Operand) (t traced, args, tangents []*ir.Node) {
+	t = x.traceOne(x.node().Shape, f)
+	args = t.arguments(x.n)
+	tangents = make([]*ir.Node, len(args))
+	tangents[0] = x.g.b.Broadcast(x.g.operand(direction).n, x.n.Shape)
+	return t, args, tangents
 }
 
 // Laplacian returns the sum of the second derivatives of f in the coordinates of a point. f takes

@@ -38,6 +38,8 @@ type Builder struct {
 	shared map[nodeKey]*Node
 	key    []byte
 	err    error
+
+	constants map[uint64][]elements // by their hash
 }
 
 // nodeKey is equal for nodes that compute the same.
@@ -124,7 +126,7 @@ func (b *Builder) Const(data []float64, shape Shape) *Node {
 	if len(data) == 1 {
 		return b.Fill(data[0], shape)
 	}
-	return b.add(Node{Op: Const, Attributes: elements{&data[0], len(data)}, Shape: shape})
+	return b.add(Node{Op: Const, Attributes: b.intern(data), Shape: shape})
 }
 
 // Iota returns the whole numbers from 0 up to a length.

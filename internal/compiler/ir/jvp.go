@@ -10,6 +10,7 @@ func (b *Builder) JVP(f *Func, args, tangents []*Node) (outputs, slopes []*Node)
 	if !b.accepts(f, args) {
 		return b.placeholders(len(f.outputs)), b.placeholders(len(f.outputs))
 	}
+	f = b.withoutTwins(f)
 	values, dots := Bind(f, args), Bind(f, tangents)
 	type loopResults struct{ values, dots []*Node }
 	loops := map[*Node]loopResults{}

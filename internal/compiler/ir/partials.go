@@ -20,9 +20,9 @@ func mulPartial(a applied, i int, t *Node) *Node { return a.Mul(t, a.in[1-i]) }
 
 func divPartial(a applied, i int, t *Node) *Node {
 	if i == 0 {
-		return a.Div(t, a.in[1])
+		return a.quotient(t, a.in[1])
 	}
-	return a.Neg(a.Mul(t, a.Div(a.y, a.in[1])))
+	return a.Neg(a.Mul(t, a.quotient(a.y, a.in[1])))
 }
 
 // extremePartial gives each operand of a tie half. Selecting keeps an infinite t
@@ -47,7 +47,7 @@ func powPartial(a applied, i int, t *Node) *Node {
 }
 
 func atan2Partial(a applied, i int, t *Node) *Node {
-	return subPartial(a, i, a.Mul(t, a.Div(a.in[1-i], a.Add(a.Square(a.in[0]), a.Square(a.in[1])))))
+	return subPartial(a, i, a.Mul(t, a.quotient(a.in[1-i], a.Add(a.Square(a.in[0]), a.Square(a.in[1])))))
 }
 
 func selectPartial(a applied, i int, t *Node) *Node {
@@ -66,11 +66,11 @@ func slopeIs(op Op) reverseRule {
 
 func negPartial(a applied, _ int, t *Node) *Node { return a.Neg(t) }
 
-func sqrtPartial(a applied, _ int, t *Node) *Node { return a.Div(a.Scale(0.5, t), a.y) }
+func sqrtPartial(a applied, _ int, t *Node) *Node { return a.quotient(a.Scale(0.5, t), a.y) }
 
-func logPartial(a applied, _ int, t *Node) *Node { return a.Div(t, a.in[0]) }
+func logPartial(a applied, _ int, t *Node) *Node { return a.quotient(t, a.in[0]) }
 
-func log1pPartial(a applied, _ int, t *Node) *Node { return a.Div(t, a.Shift(1, a.in[0])) }
+func log1pPartial(a applied, _ int, t *Node) *Node { return a.quotient(t, a.Shift(1, a.in[0])) }
 
 func cosPartial(a applied, _ int, t *Node) *Node { return a.Mul(t, a.Neg(a.Apply(Sin, a.in[0]))) }
 

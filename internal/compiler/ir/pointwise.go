@@ -111,6 +111,8 @@ func (b *Builder) simplify(op Op, in []*Node) *Node {
 		return b.Sub(y, x.In[0])
 	case op == Sub && y.Op == Neg:
 		return b.Add(x, y.In[0])
+	case op == Sub && x.Op == Neg && x.In[0].ID > y.ID && y.Op != Fill && y.Op != Broadcast: // -u - v and -v - u are one node
+		return b.Sub(b.Neg(y), x.In[0])
 	case op == Select && x.Op == Fill && x.Value() != 0:
 		return in[1]
 	case op == Select && x.Op == Fill:

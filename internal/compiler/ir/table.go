@@ -49,7 +49,7 @@ func init() {
 		Add:       binaryOp("add", func(x, y float64) float64 { return x + y }, addPartial),
 		Sub:       binaryOp("sub", func(x, y float64) float64 { return x - y }, subPartial),
 		Mul:       binaryOp("mul", func(x, y float64) float64 { return x * y }, mulPartial),
-		Div:       binaryOp("div", func(x, y float64) float64 { return x / y }, divPartial),
+		Div:       divOp(),
 		Min:       binaryOp("min", func(x, y float64) float64 { return min(x, y) }, extremePartial),
 		Max:       binaryOp("max", func(x, y float64) float64 { return max(x, y) }, extremePartial),
 		Pow:       binaryOp("pow", math.Pow, powPartial),

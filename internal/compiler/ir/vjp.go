@@ -14,8 +14,8 @@ func (b *Builder) VJP(f *Func, args []*Node, wrt []bool) ([]*Node, Pullback) {
 	if !b.accepts(f, args) {
 		return b.placeholders(len(f.outputs)), func(...*Node) []*Node { return b.placeholders(len(f.inputs)) }
 	}
-	t := b.newTape(f, args, wrt)
-	return b.checked(t.values.Of(f.outputs)), t.pullback
+	t := b.newTape(b.withoutTwins(f), args, wrt)
+	return b.checked(t.values.Of(t.f.outputs)), t.pullback
 }
 
 func (b *Builder) newTape(f *Func, args []*Node, wrt []bool) *tape {

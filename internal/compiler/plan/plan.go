@@ -269,6 +269,9 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 		return nil, errors.New("the function must be compiled for each length of its varying axes, which cannot be done here; use Fix")
 	}
 	f, err := f.Bare()
+	if err == nil {
+		f, err = f.Collected()
+	}
 	if err != nil {
 		return nil, err
 	}
