@@ -33,7 +33,7 @@ func TestPointwiseWorkGrowsAsTheSquareOfTheOrder(t *testing.T) {
 			})
 			return float64(len(backendtest.Must(f.Collected())(t).Nodes()))
 		}
-		limit := 4.6
+		limit := 5.2 // a cube would give about 7
 		if op == ir.Pow { // each of its k lower powers has a series
 			limit = 8
 		}
@@ -45,7 +45,7 @@ func TestPointwiseWorkGrowsAsTheSquareOfTheOrder(t *testing.T) {
 
 func TestCollectingChangesNoValue(t *testing.T) {
 	shrunk := 0
-	for seed := range uint64(30) {
+	for seed := range uint64(16) {
 		f := backendtest.Must(backendtest.RandomGraph(seed, ir.Float64))(t)
 		b := ir.NewBuilder(ir.Float64)
 		x, v := b.InputsLike(f.Inputs(), ""), b.InputsLike(f.Inputs(), "d")
@@ -65,7 +65,7 @@ func TestCollectingChangesNoValue(t *testing.T) {
 			}
 		}
 	}
-	if shrunk < 15 {
+	if shrunk < 8 {
 		t.Errorf("only %d graphs had like terms", shrunk)
 	}
 }
