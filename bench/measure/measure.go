@@ -67,7 +67,11 @@ type Repeat func(n int) error
 // Seconds returns the median time of one go, for each job. The jobs take turns in
 // blocks of about 50 ms, so that a drifting machine treats them alike.
 func Seconds(ctx context.Context, jobs ...Repeat) ([]float64, error) {
-	const block, rounds, patience = 0.05, 11, 2.0
+	return secondsInBlocks(ctx, 0.05, jobs)
+}
+
+func secondsInBlocks(ctx context.Context, block float64, jobs []Repeat) ([]float64, error) {
+	const rounds, patience = 11, 2.0
 	counts, samples, spent := slices.Repeat([]int{1}, len(jobs)), make([][]float64, len(jobs)), make([]float64, len(jobs))
 	for round := -3; round < rounds; round++ { // the first three warm up, and size the blocks
 		for i, job := range jobs {

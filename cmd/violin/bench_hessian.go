@@ -15,9 +15,10 @@ import (
 
 type hessianReport struct {
 	benchSetting
-	Model string       `json:"model,omitempty"`
-	Width []int        `json:"width"`
-	Costs []costReport `json:"costs"`
+	Model  string        `json:"model,omitempty"`
+	Width  []int         `json:"width"`
+	Costs  []costReport  `json:"costs"`
+	Orders []orderReport `json:"orders,omitempty"`
 }
 
 type costReport struct {
@@ -39,7 +40,7 @@ func benchHessianCommand() *cobra.Command {
 	var source modelFlags
 	general := modelBench{benchFlags: &f}
 	cmd := &cobra.Command{
-		Use: "hessian [MODEL]", Short: "Measure what slopes, curvatures and Hessian-vector products cost", Args: cobra.MaximumNArgs(1),
+		Use: "hessian [MODEL]", Short: "Measure what slopes, curvatures, Hessian-vector products and higher derivatives cost", Args: cobra.MaximumNArgs(1),
 		Example: "  violin bench hessian --dim 1024 --width 4096 --batch 64 --out costs\n  violin bench hessian diabetes.safetensors --batch 256",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			c, report := newConsole(cmd), hessianReport{}
@@ -63,12 +64,20 @@ func benchHessianCommand() *cobra.Command {
 			}
 			source.announce(c)
 			c.startBar(100)
-			costs, err := measure.HessianCosts(cmd.Context(), f.Case, weights, func(done, total int) { c.progress(100*done/total, "timing") })
+			costs, err := measure.HessianCosts(cmd.Context(), f.Case, weights, func(done, total int) { c.progress(100*done/(total+1), "timing") })
+			if err == nil {
+				report.Orders, err = measureOrders(cmd.Context(), f.Case, weights)
+			}
 			if c.stopBar(); err != nil {
 				return err
 			}
 			report.Width = f.Net.Hidden
-			return hessianOutput(fmt.Sprintf("width %v, %s", report.Width, report.benchSetting), report, costs).deliver(c, &f)
+			output := hessianOutput(fmt.Sprintf("width %v, %s", report.Width, report.benchSetting), report, costs)
+			output.text = append(output.text, ordersText(report.Orders)...)
+			if err = output.deliver(c, &f); f.out == "" {
+				return err
+			}
+			return errors.Join(err, saveOrders(f.out, report.benchSetting.String(), report.Orders))
 		},
 	}
 	f.add(cmd, 256, 1024, 32)

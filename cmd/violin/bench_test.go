@@ -17,7 +17,11 @@ func TestBenchmarksReportAndWriteTheirFiles(t *testing.T) {
 		t.Errorf("got %+v", widths)
 	}
 	compared := 0
-	for _, c := range decode[hessianReport](t, invoke(t, "bench hessian --dim 5 --width 7,3 --batch 2 --precision float64 --activation softplus --device cpu --json --out "+folder), 0).Costs {
+	hessian := decode[hessianReport](t, invoke(t, "bench hessian --dim 5 --width 9,4 --batch 2 --precision float64 --activation softplus --device cpu --json --out "+folder), 0)
+	if o := hessian.Orders; len(o) != 14 || o[0].Width != 2 || o[13].Width != 9 || o[13].Order != 6 || o[13].LeastProducts != 10 || o[13].TimeRatio != o[13].Seconds/o[7].Seconds {
+		t.Errorf("the orders are %+v", o)
+	}
+	for _, c := range hessian.Costs {
 		if c.DifferenceError > 0 && c.DifferenceError < 1e-5 {
 			compared++
 		}
@@ -25,7 +29,7 @@ func TestBenchmarksReportAndWriteTheirFiles(t *testing.T) {
 	if compared != 4 {
 		t.Errorf("%d derivatives agree with finite differences, want 4", compared)
 	}
-	for _, name := range []string{"width.json", "width.csv", "width.png", "hessian.json", "hessian.csv", "hessian.png"} {
+	for _, name := range []string{"width.json", "width.csv", "width.png", "hessian.json", "hessian.csv", "hessian.png", "orders.csv", "orders.png", "orders-width.png"} {
 		if info, err := os.Stat(filepath.Join(folder, name)); err != nil || info.Size() == 0 {
 			t.Errorf("%s was not written: %v", name, err)
 		}

@@ -87,6 +87,8 @@ func replaced(cmd *cobra.Command) (paths []string) {
 	case name == "train":
 		stem := strings.TrimSuffix(out, ".safetensors")
 		return []string{out, stem + ".checkpoint", stem + ".checkpoint.lock", stem + ".loss.png"}
+	case name == "hessian":
+		return inside(name+".json", name+".csv", name+".png", ordersTable, ordersPlot, ordersWidthPlot)
 	case cmd.HasParent() && cmd.Parent().Name() == "bench":
 		return inside(name+".json", name+".csv", name+".png", name+".trace.json")
 	}

@@ -234,6 +234,18 @@ func TestDerivativesOfSeveralOrdersShareOneLoop(t *testing.T) {
 	}
 }
 
+func TestADerivativeThatIsOnlyReportedLeavesTheGradientAlone(t *testing.T) {
+	g := expr.New(tensor.Float64)
+	x, w := g.Input("x", 2), g.Input("w")
+	u := func(x value) value {
+		last, _ := expr.Scan(func(h, _ []value) (_, _ []value) { return []value{h[0].Mul(w).Add(1)}, nil }, []value{x.Sqrt()}, g.Arange(2))
+		return last[0]
+	}
+	f := must(g.Function([]value{x, w}, u(x).Sum(), expr.Taylor(u, x, 1, 2)[2])) // which is infinite at 0
+	got := must(must(engine.Compile(must(f.Grad(1)), nil)).Run(dense(floats{0, 4}, 2), tensor.New(tensor.FromScalar(3.0))))
+	expect(t, "the gradient of the sum of w^2 sqrt(x) + w + 1", elements(got[0]), floats{14})
+}
+
 func TestTaylorRefusesAnOrderThatThereIsNot(t *testing.T) {
 	for _, order := range []int{-1, math.MaxInt} {
 		g := expr.New(tensor.Float64)

@@ -9,6 +9,7 @@ import "slices"
 func (b *Builder) vjpLoop(s *Scan, operands []*Node, wrt []bool, history []*Node, shares []cotangent) []cotangent {
 	active, _ := s.closure(wrt)
 	bars, masks := parts(shares)
+	active = s.feeding(active, present(bars))
 	guarded := slices.Contains(present(masks), true) || s.Body.guards()
 	step := reverseStep{s: s, active: active, given: present(bars), masked: present(masks)}
 	for i := range s.Carries {

@@ -136,3 +136,30 @@ func (u unions) join(x, y *Node) {
 		u[y] = x
 	}
 }
+
+// feeding keeps the marks of those inputs of the body that the wanted results follow from. Reverse
+// mode leaves the others out: their cotangents are zero, and zero times an infinity would be NaN.
+func (s *Scan) feeding(marked, wanted []bool) []bool {
+	feeds := NewTable[bool](s.Body)
+	for i, out := range s.Body.outputs {
+		feeds[out.ID] = feeds[out.ID] || wanted[i]
+	}
+	for grown := true; grown; {
+		for _, n := range slices.Backward(s.Body.nodes) {
+			for _, in := range n.In {
+				feeds[in.ID] = feeds[in.ID] || feeds[n.ID]
+			}
+		}
+		grown = false
+		for i, next := range s.Body.outputs[:s.Carries] {
+			if feeds[s.Body.inputs[i].ID] && !feeds[next.ID] {
+				feeds[next.ID], grown = true, true
+			}
+		}
+	}
+	kept := feeds.Of(s.Body.inputs)
+	for i := range kept {
+		kept[i] = marked[i] && (kept[i] || i < s.Carries && wanted[i])
+	}
+	return kept
+}
