@@ -85,6 +85,14 @@ func (c *convolution) sides() (source, target side) {
 	return source, target
 }
 
+// tensors returns the planes of the source and of the target, for one convolution of the stack.
+func (c *convolution) tensors(stack int) (source, target planes) {
+	if c.Op == ir.ConvImage {
+		return c.results(stack), c.images(stack)
+	}
+	return c.images(stack), c.results(stack)
+}
+
 // phase is the places of the target that use the same taps. Only an image under a stride has several.
 type phase struct {
 	unfolder
@@ -182,10 +190,7 @@ func (s *convStep) task(worker, index int) {
 	w, perStack := &s.workers[worker], s.patches.count()*s.strips
 	stack, at := index/perStack, s.patches.patch(index%perStack/s.strips)
 	strip := span{0, s.target.planes}.piece(index%s.strips, s.strip)
-	source, target := s.images(stack), s.results(stack)
-	if s.Op == ir.ConvImage {
-		source, target = target, source
-	}
+	source, target := s.tensors(stack)
 	target = target.from(0, strip.first)
 	weights := unsafe.Add(s.at(s.Filter, stack*s.Filters*s.Channels*area(s.Window.Size)), strip.first*s.target.weights)
 	sums := w.produced.at(0)

@@ -133,9 +133,10 @@ func (s *winogradStep) tasks() int {
 
 func (s *winogradStep) compile(axes [2]bilinear) {
 	down, along := &axes[0], &axes[1]
-	s.a = tiler{machine: s.machine, down: down.source, along: along.source, patches: s.patches, tensor: s.planesOf(s.source, 0)}
+	source, target := s.tensors(0)
+	s.a = tiler{machine: s.machine, down: down.source, along: along.source, patches: s.patches, tensor: source}
 	s.b = tiler{machine: s.machine, down: down.filter, along: along.filter, patches: s.slabs, tensor: s.weights(nil, 0)}
-	s.c = tiler{machine: s.machine, down: down.target, along: along.target, patches: s.patches, tensor: s.planesOf(s.target, 0)}
+	s.c = tiler{machine: s.machine, down: down.target, along: along.target, patches: s.patches, tensor: target}
 	if s.forFilter() {
 		s.b, s.c = s.c, s.b
 		s.partials.reduce = ir.Sum
@@ -173,14 +174,6 @@ func (s *winogradStep) compile(axes [2]bilinear) {
 }
 
 func (s *winogradStep) strips() int { return ceilDiv(s.target.planes, s.strip) }
-
-func (s *winogradStep) planesOf(of side, stack int) planes {
-	p := s.planes(of.buffer, of.planes, of.size)
-	if stack > 0 {
-		p = p.from(stack*s.batch, 0)
-	}
-	return p
-}
 
 // weights sees a filter as a sample for each plane of the source, with a channel for each of the target.
 func (s *winogradStep) weights(filter unsafe.Pointer, stack int) planes {
@@ -223,7 +216,7 @@ func (f *filterTransform) task(worker, index int) {
 func (s *winogradStep) task(worker, index int) {
 	w, perStack := &s.workers[worker], s.tasks()/s.stack
 	stack, index := index/perStack, index%perStack
-	source, target := s.planesOf(s.source, stack), s.planesOf(s.target, stack)
+	source, target := s.tensors(stack)
 	if s.forFilter() {
 		slab, part, count := index/s.bands%s.slabs.count(), index/s.bands/s.slabs.count(), s.patches.count()
 		filter := s.weights(s.partials.at(s.buffers[s.Filter], part, 0, s.Size), stack)
