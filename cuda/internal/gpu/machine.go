@@ -28,6 +28,8 @@ type machine struct {
 	refusal   error
 	indexes   bool // some step may meet an index out of range
 
+	fault error // what stopped the current run, on the host
+
 	moves    mover
 	combines combiner
 	work     Work // the latest, kept here so that a launch allocates nothing

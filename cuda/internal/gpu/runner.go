@@ -59,6 +59,8 @@ func (r *runner) lower(s plan.Step) (step, error) {
 		return &argMaxStep{runner: r, ArgMax: s}, nil
 	case *plan.Random:
 		return &randomStep{runner: r, Random: s}, nil
+	case *plan.Linalg:
+		return newHostStep(r, s)
 	case *plan.Loop:
 		body, err := newRunner(r.machine, s.Body)
 		return &loopStep{outer: r, Loop: s, body: body}, err
@@ -124,7 +126,7 @@ func (r *runner) resize(rows int) error {
 
 func (r *runner) execute() {
 	for _, s := range r.steps {
-		if r.failure == nil {
+		if r.failure == nil && r.fault == nil {
 			s.run()
 		}
 	}
@@ -159,8 +161,9 @@ func (r *runner) Run(rows int, args []backend.View) error {
 				return err
 			}
 		}
+		r.fault = nil
 		r.play()
-		return nil
+		return r.fault
 	})
 }
 

@@ -33,7 +33,7 @@ func Run(t *testing.T, device backend.Device, effort Effort) {
 			{"table", s.table}, {"pointwise", s.pointwise}, {"reductions", s.reductions}, {"layout", s.layout}, {"products", s.products},
 			{"compounds", s.compounds}, {"threshold", s.threshold}, {"views", s.views}, {"state", s.state}, {"random", s.random},
 			{"convolutions", s.convolutions}, {"pools", s.pools}, {"indexing", s.indexing}, {"bad indices", s.badIndices}, {"draws", s.draws},
-			{"long sums", s.longSums},
+			{"long sums", s.longSums}, {"linalg", s.linalg}, {"bad matrices", s.badMatrices},
 		} {
 			t.Run(fmt.Sprint(dtype, "/", part.name), part.run)
 		}

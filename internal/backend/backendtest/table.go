@@ -43,6 +43,7 @@ var examples = map[ir.Op]func(b *ir.Builder, x, y, z *ir.Node) *ir.Node{
 		return b.Mul(x, b.Apply(ir.Select, b.Training(), y, z))
 	},
 	ir.Custom: customExample,
+	ir.Factor: factorExample, ir.Solve: solveExample, ir.Invert: invertExample, ir.Factored: eigenExample,
 }
 
 func productsExample(b *ir.Builder, x, y, z *ir.Node) *ir.Node {

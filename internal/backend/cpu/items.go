@@ -20,6 +20,8 @@ func typedStep[T raw.Float](r *runner, s plan.Step) step {
 		return newConvStep(r, s)
 	case *plan.ArgMax:
 		return newArgMaxStep[T](r, s)
+	case *plan.Linalg:
+		return &linalgStep[T]{runner: r, Linalg: s}
 	case *plan.Random:
 		return &randomStep[T]{items: work, Random: s}
 	}

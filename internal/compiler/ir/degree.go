@@ -69,7 +69,7 @@ func degreeOf(n *Node, in []Degree) (d Degree) {
 		return Zero
 	case n.Op == Mul, table[n.Op].family == bilinear:
 		return in[0].times(in[1])
-	case n.Op == Div, n.Op == Gather, n.Op == Scatter:
+	case n.Op == Div, n.Op == Gather, n.Op == Scatter, n.Op == Solve:
 		if !moves(in[1]) {
 			return in[0]
 		}

@@ -66,6 +66,11 @@ const (
 	Iota       // 0, 1, 2, ...
 	Mode       // 1 in training and 0 in evaluation
 
+	Factor   // the factors of square matrices; see Structure
+	Solve    // the solution for its first operand, from a matrix and its factors
+	Invert   // the inverse of a positive definite matrix, from it and its factor
+	Factored // its first operand, with the derivative that it has as a function of a matrix
+
 	OpCount
 )
 

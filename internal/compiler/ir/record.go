@@ -125,6 +125,8 @@ func (r *recorder) attributes(n *Node, s *NodeRecord) {
 		s.Transposed = []bool{a.A, a.B}
 	case Window:
 		s.Window = [][2]int{a.Image, a.Size, a.Stride, a.Pad, a.Dilation, a.Result}
+	case System:
+		a.record(s)
 	case keyed:
 		s.Keyed = true
 	case guarded:

@@ -102,6 +102,8 @@ func (r *NodeRecord) node(dtype DType, constants [][]float64) (n Node, err error
 		n.Attributes = Transposes{r.Transposed[0], r.Transposed[1]}
 	case Conv, ConvImage, ConvFilter, ArgMax:
 		n.Attributes, err = windowOf(r.Window)
+	case Factor, Solve, Invert, Factored:
+		n.Attributes, err = r.system(n.Op)
 	case Loop:
 		n.Attributes = Scan{within, r.Count.dim(), r.Carries, r.Sequences, r.Reverse}
 	case Custom:

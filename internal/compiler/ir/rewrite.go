@@ -71,13 +71,13 @@ func (f *Func) InMode(training bool) (*Func, error) {
 // Bare returns f, whose derivatives are all taken and which is not symbolic, without the
 // ops that no back end needs to know.
 func (f *Func) Bare() (*Func, error) {
-	if !f.Has(Stop, Custom, Iota, Mode) {
+	if !f.Has(Stop, Custom, Factored, Iota, Mode) {
 		return f, nil
 	}
 	counts := map[Dim]elements{}
 	return f.rewrite(f.dtype, func(n Node) Node {
 		switch n.Op {
-		case Stop, Custom:
+		case Stop, Custom, Factored:
 			n.Op, n.Attributes = Reshape, nil
 		case Mode:
 			n.Op, n.Attributes = Fill, numberOf(0)

@@ -102,7 +102,7 @@ func rowingOf(n *Node, in []rowing) (r rowing) {
 		r.mixed = hasRows(n.In[0].Shape[1])
 	case Scatter:
 		r.mixed = axis == 1 || hasRows(n.In[0].Shape[1])
-	case Sum, ReduceMax, Broadcast, Transpose, Stop, Custom, Fill, Threshold, ArgMax, MatMul, Conv, ConvImage, ConvFilter:
+	case Sum, ReduceMax, Broadcast, Transpose, Stop, Custom, Fill, Threshold, ArgMax, MatMul, Conv, ConvImage, ConvFilter, Factor, Solve, Invert, Factored:
 		// An operand with rows on two axes is mixed already, so these keep the one that they have.
 	default:
 		r.mixed = !n.Op.Pointwise()

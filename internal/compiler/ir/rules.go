@@ -56,6 +56,7 @@ const (
 	reduction                   // is locally a weighted sum along some axes
 	pointwise                   // has a diagonal Jacobian
 	ruled                       // carries its own derivative
+	implicit                    // solves an equation in a matrix
 )
 
 // missing names a rule that r needs and lacks, or is empty.

@@ -7,7 +7,7 @@ import "slices"
 // inputs. rest takes all the inputs of f and then the outputs of shared, and gives what f gives.
 // Ops that are to be recomputed stay in rest, as do the scores of attention, so that shared hands over less.
 func (f *Func) Split(marked []bool, recomputed ...Op) (shared, rest *Func, err error) {
-	moves, free := f.reach(marked), append([]Op{Fill, Const, Reshape, Broadcast, Stop, Custom, Iota, Mode}, recomputed...)
+	moves, free := f.reach(marked), append([]Op{Fill, Const, Reshape, Broadcast, Stop, Custom, Factored, Iota, Mode}, recomputed...)
 	needed := NewTable[bool](f) // by rest
 	for _, out := range f.outputs {
 		needed[out.ID] = true

@@ -46,6 +46,11 @@ func init() {
 		Gather:  indexedOp("gather", gatherShape, gatherValue, gatherAdjoint, leading(indexedBatch)),
 		Scatter: indexedOp("scatter", scatterShape, scatterValue, scatterAdjoint, leading(indexedBatch)),
 
+		Factor:   flatOp("factor", factorShape, factorValue, leading(mapper.lift)),
+		Solve:    matrixOp("solve", solveValue, solveForward, solveReverse, solveBatch),
+		Invert:   matrixOp("invert", invertValue, sumOver(invertPartial), invertPartial, leading(mapper.lift)),
+		Factored: matrixOp("factored", reshapeValue, factoredForward, factoredReverse, leading(mapper.lift)),
+
 		Add:       binaryOp("add", func(x, y float64) float64 { return x + y }, addPartial),
 		Sub:       binaryOp("sub", func(x, y float64) float64 { return x - y }, subPartial),
 		Mul:       binaryOp("mul", func(x, y float64) float64 { return x * y }, mulPartial),

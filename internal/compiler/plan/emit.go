@@ -82,6 +82,8 @@ func (e *emitter) step(g *group) (Step, error) {
 		return &ArgMax{In: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Planes: n.Shape[0], Window: n.Window()}, nil
 	case ir.Random:
 		return &Random{Keys: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Count: n.Shape[0], Words: n.In[0].Shape[1], Draws: n.Shape[1]}, nil
+	case ir.Factor, ir.Solve, ir.Invert:
+		return e.linalg(n), nil
 	case ir.Loop:
 		if t := e.tiledSteps[n.Scan().Body]; t != nil {
 			return e.tiled(n, t), nil

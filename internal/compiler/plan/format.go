@@ -78,6 +78,8 @@ func Describe(step Step) string {
 		return fmt.Sprintf("argmax of %v planes", s.Planes)
 	case *Random:
 		return fmt.Sprintf("random %v x %v", s.Count, s.Draws)
+	case *Linalg:
+		return s.String()
 	case *Copy:
 		return fmt.Sprintf("copy %v in %d parts", s.Parts[0].Shape, len(s.Parts))
 	}

@@ -99,6 +99,8 @@ func (g *graph) apply(n *ir.Node, in []string) string {
 		return g.convolve(n, in)
 	case ir.ArgMax:
 		return g.argMax(n, in[0])
+	case ir.Factor, ir.Solve, ir.Invert, ir.Factored:
+		return g.fail(fmt.Errorf("node %s: ONNX has no factorisations or solves, so %s cannot be exported", n.Label, n.Describe()))
 	case ir.Random:
 		return g.random(n, in[0])
 	}

@@ -117,7 +117,9 @@ func TestRuntimeRunsEveryOp(t *testing.T) {
 	trial := newTrial(t)
 	for _, dtype := range dtypes {
 		for op := range ir.OpCount {
-			trial.derivatives(op.String(), backendtest.Must(backendtest.Example(op, dtype))(t), nil)
+			if f := backendtest.Must(backendtest.Example(op, dtype))(t); !f.Has(ir.Factor) { // ONNX has no linear algebra
+				trial.derivatives(op.String(), f, nil)
+			}
 		}
 	}
 	trial.run()
