@@ -11,6 +11,7 @@ bench-orders: orders-server
 	@$(if $(CASES),,PYTHONPATH=bench $(PYTHON) bench/orders/passes.py bin/orders)
 
 ORDERS_CHECKED += kuramoto:2,7,6,1:5 derivative:6,3,7,6,2:4
+ORDERS_CHECKED += gp:3:30
 
 # Both sides must give the same numbers.
 test-bench-orders: orders-server

@@ -3,12 +3,14 @@
 Each job's module describes its sizes, and lists its MAKERS and its DEFAULTS.
 """
 
+import gp
 import harness
 import taylor
 import training
 
 JOBS = [
     taylor,
+    gp,
 ]
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ func main() {
 	serve.Main(map[string]serve.Maker{
 		"kuramoto":   serve.Training(kuramoto),
 		"derivative": derivative,
+		"gp":         gaussianProcess,
 	})
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -139,6 +140,36 @@ OPS = {
     "softmax 0": lambda x: nn.softmax(x, 0),
     "log softmax": lambda x: nn.log_softmax(x, 1),
     "log sum exp": lambda x: nn.logsumexp(x, 0),
+}
+
+
+def tame(x: jax.Array) -> jax.Array:
+    n = x.shape[-1]
+    return 0.3 / np.sqrt(n) * jnp.sin(x) + jnp.diag(jnp.arange(1.0, n + 1))
+
+
+def weighted_vectors(x: jax.Array) -> jax.Array:
+    w, v = jnp.linalg.eigh(tame(x))
+    return v**2 * w[:, None]
+
+
+def linear_algebra(name: str, structure: Callable[[jax.Array], jax.Array]) -> dict[str, Callable[[jax.Array, jax.Array], jax.Array]]:
+    return {
+        f"solve {name}": lambda x, y: jnp.linalg.solve(structure(tame(x)), y),
+        f"inverse {name}": lambda x, y: jnp.linalg.inv(structure(tame(x))) @ y,
+        f"logdet {name}": lambda x, y: y * jnp.multiply(*jnp.linalg.slogdet(structure(tame(x))))[:, None, None],
+    }
+
+
+# Those of engine/expr/linalg_peer_test.go.
+OPS |= {
+    "cholesky": lambda x, y: jnp.linalg.cholesky(tame(x)) @ y,
+    "eigh": lambda x, y: weighted_vectors(x) @ y,
+    "eigh top": lambda x, y: weighted_vectors(x)[..., 1:] * y,
+    **linear_algebra("general", lambda a: a[:, ::-1]),
+    **linear_algebra("positive", lambda a: (a + a.mT) / 2),
+    **linear_algebra("lower", jnp.tril),
+    **linear_algebra("upper", jnp.triu),
 }
 
 

@@ -73,7 +73,8 @@ func newStep(loss *ir.Func, params []Param, s Settings) (_ step, err error) {
 		return step{}, b.Err()
 	}
 	skipped := b.Input("skipped steps", nil)
-	count := u.Guard(b.Mul(optim.Below(b, math.Inf(1), outputs[0]), clip(b, outputs, gradients, params, s)), skipped)
+	fit := b.Mul(optim.Below(b, math.Inf(1), outputs[0]), clip(b, outputs, gradients, params, s))
+	count := u.Guard(b.Mul(fit, afterRefusals(b, slices.Concat(outputs, gradients))), skipped)
 	made := step{logits: make([]int, len(params)), rules: slices.Repeat([]string{"none"}, len(params))}
 	rate := s.Schedule.scale(u, fullRate)
 	for i, gradient := range ir.Spread(gradients, trained[:len(params)]) {

@@ -61,6 +61,8 @@ func operations(step Step, rows int) (count int64) {
 	case *Tiled:
 		multiplyAdds, pointwise := s.Work()
 		return product(s.Stack) * int64(s.Scores()) * int64(2*multiplyAdds+pointwise)
+	case *Linalg:
+		return s.operations(rows)
 	case *Loop:
 		for _, inner := range s.Body.Steps {
 			count += int64(s.Count) * operations(inner, rows)

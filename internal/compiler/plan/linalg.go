@@ -30,6 +30,22 @@ func (l *Linalg) String() string {
 	return fmt.Sprintf("%v of %v %v matrices of order %d, to %v columns", l.Op, l.Batch, l.Structure, l.N, l.Cols)
 }
 
+// operations is the leading term of the usual count.
+func (l *Linalg) operations(rows int) int64 {
+	thirds := int64(2) // of N x N x Cols, for an inverse or an LU
+	switch {
+	case l.Op == ir.Solve && l.Structure.Triangular():
+		thirds = 3
+	case l.Op == ir.Solve:
+		thirds = 6
+	case l.Structure == ir.Symmetric:
+		thirds = 27
+	case l.Op == ir.Factor && l.Structure == ir.Positive:
+		thirds = 1
+	}
+	return thirds * int64(l.Batch.At(rows)) * int64(l.N) * int64(l.N) * int64(l.Cols.At(rows)) / 3
+}
+
 // Alone returns the plan of this step alone, and the buffer of p that each of its arguments stands for.
 func (l *Linalg) Alone(p *Plan) (alone *Plan, arguments []int) {
 	step := *l

@@ -105,6 +105,9 @@ func (r *runner) Run(rows int, args []backend.View) (err error) {
 	}
 	r.machine.Reset()
 	if err := r.machine.RunAll(); err != nil {
+		if wrapper, ok := err.(interface{ Err() error }); ok { // the machine's error has no Unwrap
+			return wrapper.Err()
+		}
 		return err
 	}
 	for i, out := range r.emitted.Outputs {
