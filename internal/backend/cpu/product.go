@@ -83,12 +83,7 @@ func (s *productStep) bind(rows int) {
 		s.method = &s.dots
 	}
 	s.method.bind(rows)
-	for block := range s.partials {
-		s.partials[block].bind(s.runner, s.parts, s.batch*s.rowsOf(block).count*s.n)
-	}
-	if s.parts > 1 {
-		s.sum.bind(rows)
-	}
+	s.sum.bind(rows)
 	s.after.bind(rows, s.grid)
 }
 

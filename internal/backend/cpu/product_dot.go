@@ -54,6 +54,10 @@ func (d *dotProduct) bind(int) {
 		d.depth = evenly(d.k, dotChain, 16)
 		d.parts = ceilDiv(d.k, d.depth)
 	}
+	if workers := d.workersWorth(d.batch*d.m*d.n*d.k) / (d.batch * d.parts); workers > 2 {
+		d.taskStrips = min(d.taskStrips, ceilDiv(len(d.strips)*ceilDiv(d.n, 16), 2*workers))
+		d.band = evenly(d.n, min(d.band, d.n*ceilDiv(len(d.strips), d.taskStrips)/(2*workers)), 16)
+	}
 	d.bands, d.bandTasks = ceilDiv(d.n, d.band), ceilDiv(len(d.strips), d.taskStrips)
 	d.chooseWorkers(d.tasks())
 	d.kernels.reset()

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/violin/violin/internal/backend/cpu/kernel"
 	"github.com/violin/violin/internal/compiler/plan"
@@ -17,6 +18,8 @@ const (
 	outerBlock  = 2 << 20   // bytes of packed b that a worker keeps
 	chainDepth  = 256       // values of k in a slab, at most, if k is long
 	chainSlabs  = 128       // slabs that one part then adds up
+	partsBytes  = 2 << 20   // of all the parts of a weight's gradient
+	keptA       = 1 << 20   // bytes of packed a that a worker keeps
 	stripRows   = 96
 	cellRows    = 48        // the most rows that an epilogue takes at a time
 	leastCells  = 32        // into which the rows are cut for it, if there are enough
@@ -40,6 +43,8 @@ type outerProduct struct {
 	packA, packB bool
 	pairs        *kernel.Set // what packs b, if the kernel takes two values of k at a time
 	keepsB       bool        // a worker has room for all slabs of its block
+	keepsA       bool        // and for all of a, which its later blocks then need not pack
+	fetches      bool        // the kernel prefetches what will be packed
 	later        []int       // the buffers that the update reads, if they are worth prefetching
 	then         sweeper
 
@@ -47,6 +52,7 @@ type outerProduct struct {
 	group           int // the rows that are updated together
 	band, block     int
 	blocks          int
+	panels          int // in the tallest strip
 	slabs           []span
 	depth           int // the deepest slab
 	aPack, bPack    packer
@@ -95,7 +101,7 @@ func (o *outerProduct) bind(int) {
 		depth = ceilDiv(o.k, roundUp(ceilDiv(o.k, depth), o.parts))
 		o.Then = nil
 		// Each part reads its rows once, and rows this short are as good as packed.
-		if o.TransA && !o.TransB && !o.streamed && max(m, n)*o.Size <= shortRow {
+		if o.TransA && !o.TransB && !o.streamed && max(m, n, 2*min(m, n))*o.Size <= shortRow {
 			o.packA, o.packB = false, false
 		}
 	}
@@ -103,9 +109,13 @@ func (o *outerProduct) bind(int) {
 	if o.parts = min(o.parts, len(o.slabs)); o.parts == 1 && !o.Stored {
 		o.Then = o.Product.Then
 	}
-	o.band = evenly(n, min(budget/(o.depth*o.Size), 1024), o.tile)
-	if o.streamed {
+	switch most := min(budget/(o.depth*o.Size), 1024); {
+	case o.streamed:
 		o.band = evenly(n, outerBand/(streamDepth*o.Size), o.tile)
+	case n <= most+most/4: // a second band would read all of a again
+		o.band = n
+	default:
+		o.band = evenly(n, most, o.tile)
 	}
 	o.divide()
 	o.reserve()
@@ -128,6 +138,12 @@ func (o *outerProduct) split(depth int) int {
 	}
 	for parts := 16; parts > 2 && o.m*o.n*o.Size <= 2*nearby; parts /= 2 {
 		if share := o.k / parts; share >= outerDepth && o.deep(share) {
+			return parts
+		}
+	}
+	// A weight's gradient over many rows packs both factors. In parts, each core packs only its own rows of them.
+	if o.batch == 1 && o.TransA && !o.TransB && o.k >= 2*max(o.m, o.n) {
+		if parts := min(o.k/outerDepth, partsBytes/(o.m*o.n*o.Size), kernel.GroupRows) &^ 1; parts > 2 {
 			return parts
 		}
 	}
@@ -188,7 +204,12 @@ func (o *outerProduct) divide() {
 		o.band = evenly(n, min(o.band, max(ceilDiv(n, across), 2*o.tile)), o.tile)
 		o.block = o.band
 	} else if o.keepsB {
-		o.block = evenly(n, fit, o.band)
+		// Each worker packs its block, so among many a share is best about as wide as it is tall.
+		width := ceilDiv(n, max(1, int(math.Sqrt(float64(least*n)/float64(m)))))
+		if width < o.band && (o.after == nil || !o.after.reducesAlong()) {
+			o.band = evenly(n, max(width, 2*o.tile), o.tile)
+		}
+		o.block = evenly(n, min(fit, width), o.band)
 	}
 	o.blocks = ceilDiv(n, o.block)
 	unit := o.panel
@@ -233,6 +254,8 @@ func (o *outerProduct) reserve() {
 		tallest = max(tallest, s.count)
 	}
 	o.aPack, o.bPack = o.a.newPacker(o.Set, o.panel, o.depth), o.b.newPacker(cmp.Or(o.pairs, o.Set), o.tile, o.depth)
+	o.panels = ceilDiv(tallest, o.panel)
+	o.keepsA = o.packA && o.blocks > 1 && len(o.strips) <= 64 && len(o.strips)*o.taskSlabs()*o.panels*o.aPack.pitch <= keptA
 	waiting, width := tallest, o.block
 	if o.group = o.panel; o.m*o.n*o.Size <= prefetched {
 		o.group *= max(1, nearby/2/(o.panel*o.band*o.Size))
@@ -248,7 +271,7 @@ func (o *outerProduct) reserve() {
 	}
 	for _, w := range o.workers {
 		if o.packA {
-			w.packedA.reserve(ceilDiv(tallest, o.panel) * o.aPack.pitch)
+			w.packedA.reserve(o.stripAt(len(o.strips)-1, o.taskSlabs()-1) + o.panels*o.aPack.pitch)
 		}
 		if o.packB {
 			w.packedB.reserve(o.packedAt(o.taskSlabs()-1, 0) + ceilDiv(o.block, o.tile)*o.bPack.pitch)
@@ -279,6 +302,14 @@ func (o *outerProduct) packedAt(slab, col int) int {
 	return (slab*ceilDiv(o.block, o.tile) + col/o.tile) * o.bPack.pitch
 }
 
+// stripAt returns where a worker keeps a slab of a strip of a.
+func (o *outerProduct) stripAt(strip, slab int) int {
+	if !o.keepsA {
+		return 0
+	}
+	return (strip*o.taskSlabs() + slab) * o.panels * o.aPack.pitch
+}
+
 // strideOf returns the stride of a part of a that is read in place.
 func (o *outerProduct) strideOf(p *part) int {
 	if row, step := o.a.strides(p); !o.packA {
@@ -290,7 +321,7 @@ func (o *outerProduct) strideOf(p *part) int {
 func (o *outerProduct) compile() {
 	n := o.b.length
 	tiles := max(1, o.band/o.tile)
-	switch o.pass, o.aheadRows = 4, 0; {
+	switch o.pass, o.aheadRows, o.fetches = 4, 0, false; {
 	case o.streamed:
 		o.aheadRows = ceilDiv(o.pass, ceilDiv(o.a.length, o.panel))
 	case !o.packA && o.a.alongK && o.a.length*o.k*o.Size > nearby && !o.far():
@@ -298,6 +329,8 @@ func (o *outerProduct) compile() {
 		if tiles == 1 { // a line of each row in a pass, where that is a vector
 			o.pass = max(o.pass, o.Lanes)
 		}
+	case o.packA && o.Compiled() && o.batch*(o.m+o.n)*o.k*o.Size > cached:
+		o.aheadRows, o.fetches = 1, true
 	}
 	o.kernels.reset()
 	for i := range o.a.parts {
@@ -312,7 +345,7 @@ func (o *outerProduct) compile() {
 
 func (o *outerProduct) compileTile(p *part, key outerKey) {
 	o.kernels.add(o.product, key, func() (*kernel.Product, error) {
-		spec := kernel.Outer{Rows: key.rows, Cols: key.cols, ARow: o.Size, AStep: o.panel * o.Size, BStep: o.tile * o.Size, CRow: o.pitch, Pass: o.pass, Paired: o.pairs != nil}
+		spec := kernel.Outer{Rows: key.rows, Cols: key.cols, ARow: o.Size, AStep: o.panel * o.Size, BStep: o.tile * o.Size, CRow: o.pitch, Pass: o.pass, Paired: o.pairs != nil, Padded: o.packB}
 		if !o.packA {
 			spec.ARow, spec.AStep = o.a.strides(p)
 		}

@@ -19,6 +19,9 @@ type partSum struct {
 }
 
 func (s *partSum) bind(int) {
+	if s.reserve(); s.parts == 1 {
+		return
+	}
 	// A sweep starts at a whole vector.
 	height, work := max(1, sumTask/s.n), s.parts
 	if s.n%s.Lanes != 0 {
@@ -47,6 +50,20 @@ func (s *partSum) bind(int) {
 		for _, w := range s.workers {
 			w.produced.reserve(s.pieces[0].count * s.n * s.Size)
 		}
+	}
+}
+
+// reserve finds room for the parts. All products share it, so it stays in cache.
+func (s *partSum) reserve() {
+	rowBytes := 0 // of a result's row in all the parts, and in the levels of their tree
+	for count := s.parts; count > 1; count = kernel.Groups(count) {
+		rowBytes += count * s.batch * s.n * s.Size
+	}
+	s.parted.reserve(s.m * rowBytes)
+	for block := range s.partials {
+		rows := s.rowsOf(block)
+		s.partials[block].memory.data = s.parted.data[rows.first*rowBytes:]
+		s.partials[block].bind(s.runner, s.parts, s.batch*rows.count*s.n)
 	}
 }
 

@@ -20,27 +20,60 @@ type outerTask struct {
 	worker      int
 	batch, part int
 	slabs       []span
+	strip       int
 	rows        strip
 	cols        span
+	keyA, keyB  packedKey
+}
+
+func (t *outerTask) start(o *outerProduct, worker, index int) {
+	block := index / len(o.strips)
+	t.outerProduct, t.w, t.worker, t.strip = o, o.workers[worker], worker, index%len(o.strips)
+	t.batch, t.part = block/o.blocks/o.parts, block/o.blocks%o.parts
+	t.rows, t.cols = o.strips[t.strip], span{0, o.b.length}.piece(block%o.blocks, o.block)
+	t.slabs = o.slabs[t.part*len(o.slabs)/o.parts : (t.part+1)*len(o.slabs)/o.parts]
+	t.keyA, t.keyB = packedKey{o, o.round, block / o.blocks}, packedKey{o, o.round, block}
+}
+
+// stale reports which factors the task has to pack.
+func (t *outerTask) stale() (a, b bool) {
+	return t.packA && (!t.keepsA || t.w.holdsA != t.keyA || t.w.stripsOfA>>t.strip&1 == 0), t.packB && (!t.keepsB || t.w.holdsB != t.keyB)
+}
+
+// fetch lists what the task packs for a slab.
+func (t *outerTask) fetch(slab int, a, b bool) {
+	if a {
+		t.w.fetcher.add(t.a, t.batch, t.rows.span, t.slabs[slab])
+	}
+	if b && !t.b.alongK {
+		t.w.fetcher.add(t.b, t.batch, t.cols.piece(0, t.band), t.slabs[slab])
+	}
 }
 
 func (o *outerProduct) task(worker, index int) {
-	block := index / len(o.strips)
-	t := outerTask{
-		outerProduct: o, w: o.workers[worker], worker: worker, batch: block / o.blocks / o.parts, part: block / o.blocks % o.parts,
-		rows: o.strips[index%len(o.strips)], cols: span{0, o.b.length}.piece(block%o.blocks, o.block),
+	var t outerTask
+	t.start(o, worker, index)
+	staleA, staleB := t.stale()
+	if t.w.holdsA != t.keyA {
+		t.w.stripsOfA = 0
 	}
-	t.slabs = o.slabs[t.part*len(o.slabs)/o.parts : (t.part+1)*len(o.slabs)/o.parts]
-	key := packedKey{o, o.round, block}
-	stale := t.w.holdsB != key || !o.keepsB
-	t.w.holdsB, t.w.tiles.Scratch = key, t.w.temps.at(0)
+	t.w.holdsA, t.w.holdsB, t.w.tiles.Scratch = t.keyA, t.keyB, t.w.temps.at(0)
+	t.w.stripsOfA |= 1 << t.strip
 	for i, k := range t.slabs {
-		if o.packA {
-			o.a.pack(t.w, &o.aPack, t.w.packedA.at(0), t.batch, t.rows.span, k)
+		if staleA {
+			o.a.pack(t.w, &o.aPack, t.w.packedA.at(o.stripAt(t.strip, i)), t.batch, t.rows.span, k)
+		}
+		if t.w.fetcher.reset(); o.fetches && i+1 < len(t.slabs) {
+			t.fetch(i+1, staleA, staleB)
+		} else if o.fetches && index+1 < o.tasks() { // which the same worker most often takes
+			var next outerTask
+			next.start(o, worker, index+1)
+			a, b := next.stale()
+			next.fetch(0, a, b)
 		}
 		for col := t.cols.first; col < t.cols.end(); col += o.band {
 			band := t.cols.overlap(span{col, o.band})
-			if o.packB && stale {
+			if staleB {
 				o.b.pack(t.w, &o.bPack, t.w.packedB.at(o.packedAt(i, col-t.cols.first)), t.batch, band, k)
 			}
 			t.multiply(i, band)
@@ -65,13 +98,15 @@ func (t *outerTask) multiply(slab int, band span) {
 	for panel, row := 0, t.rows.first; row < t.rows.end(); panel, row = panel+1, row+t.panel {
 		area := region{row, band.first, min(t.panel, t.rows.end()-row), band.count}
 		if t.packA {
-			tiles.A = t.w.packedA.at(panel * t.aPack.pitch)
+			tiles.A = t.w.packedA.at(t.stripAt(t.strip, slab) + panel*t.aPack.pitch)
 		} else {
 			tiles.A = t.a.element(part, t.batch, row, k.first)
 		}
 		first := t.target(group)
 		c, key := unsafe.Add(first, group.rows*t.pitch), outerKey{rows: area.rows, cols: t.tile, stride: t.strideOf(part)}
-		if tiles.B, tiles.C, tiles.Count = b, c, whole; t.aheadRows > 0 {
+		if tiles.B, tiles.C, tiles.Count = b, c, whole; t.fetches {
+			t.w.fetcher.aim(tiles, k.count/t.pass)
+		} else if t.aheadRows > 0 {
 			t.lookAhead(slab, band, area, key.stride)
 		}
 		if len(t.later) > 0 {

@@ -21,6 +21,7 @@ type machine struct {
 	dtype      ir.DType
 	threads    int
 	workspaces []*workspace
+	parted     scratch // for the parts of any one product
 	shared     scratch // what the tasks of the current step prepare for one another
 	failure    error   // the first kernel that could not be compiled while the steps were bound
 	fault      error   // what stopped the current run
@@ -37,7 +38,9 @@ func (m *machine) note(err error) {
 // need no allocation.
 type workspace struct {
 	temps, packedA, packedB, produced, turned scratch
-	holdsB                                    packedKey
+	holdsA, holdsB                            packedKey
+	stripsOfA                                 uint64 // a bit for each that is packed
+	fetcher                                   fetcher
 	tiles                                     kernel.Tiles
 	block                                     kernel.Block
 	region                                    kernel.Region

@@ -22,6 +22,8 @@ type Outer struct {
 	Later int
 	// Paired takes two values of k at a time, and so K must be even. They lie side by side in both factors.
 	Paired bool
+	// Padded is set if B's rows can be read up to a whole vector.
+	Padded bool
 }
 
 // PairedRows is the most rows in a Paired tile.
@@ -163,7 +165,11 @@ func (w outerWriter) steps(count, ahead int) {
 			}
 		}
 		for j := range w.vectors() {
-			w.Load(row+x86.Vec(j), atB.At(k*w.BStep+j*w.Bytes), w.count(j))
+			lanes := w.count(j)
+			if w.Padded {
+				lanes = w.Lanes()
+			}
+			w.Load(row+x86.Vec(j), atB.At(k*w.BStep+j*w.Bytes), lanes)
 		}
 		for i := range w.Rows {
 			if w.EVEX && w.vectors() == 1 {
