@@ -45,10 +45,12 @@ type outerProduct struct {
 	keepsB       bool        // a worker has room for all slabs of its block
 	keepsA       bool        // and for all of a, which its later blocks then need not pack
 	fetches      bool        // the kernel prefetches what will be packed
-	later        []int       // the buffers that the update reads, if they are worth prefetching
+	later        []int       // the buffers that the update or the epilogue reads, if they are worth prefetching
 	then         sweeper
 
 	panel, tile     int // the rows and the columns of the kernel's tile
+	fringe          int // the last columns, which dot products take
+	fringes         kernels[dotKey]
 	group           int // the rows that are updated together
 	band, block     int
 	blocks          int
@@ -76,7 +78,8 @@ func (o *outerProduct) bind(int) {
 	o.streamed = !o.b.alongK && !small && m <= streamRows && !o.far()
 	o.packB = o.b.alongK || !o.streamed && (o.terms() > 1 || !small)
 	o.packA = !o.a.alongK && !o.streamed && (o.terms() > 1 || o.far() || m*o.k*o.Size > nearby && n > 4*o.Lanes)
-	o.panel, o.tile = o.TileFor(o.a.parts[0].rows.count, n, o.tallest())
+	o.fringe = o.chooseFringe()
+	o.panel, o.tile = o.TileFor(o.a.parts[0].rows.count, n-o.fringe, o.tallest())
 	if o.pairs = o.pairsFor(n); o.pairs != nil {
 		o.panel, _ = o.TileFor(o.a.parts[0].rows.count, 2*n, min(o.tallest(), kernel.PairedRows))
 	}
@@ -286,9 +289,11 @@ func (o *outerProduct) reserve() {
 	if o.later = o.later[:0]; o.Then != nil {
 		o.then.shape(o.m, o.n, kernel.Cached)
 		o.then.reserveFor(o.workers)
-		for i, a := range o.then.formula.Arrays {
-			if a.Access == plan.Each && o.then.walks[i].Walk == nil && len(o.later) < len(kernel.Tiles{}.Later) && o.reuses() && o.m*o.n*o.Size > prefetched {
-				o.later = append(o.later, o.then.walks[i].buffer)
+	}
+	if o.m*o.n*o.Size > prefetched && o.batch == 1 && (o.reuses() || o.grid.rows > 0) {
+		for _, load := range o.Product.Then.Loads {
+			if load.Access == plan.Each && (!o.Stored || load.Buffer != o.Blocks[0].Out) && len(o.later) < len(kernel.Tiles{}.Later) {
+				o.later = append(o.later, load.Buffer)
 			}
 		}
 	}
@@ -319,7 +324,7 @@ func (o *outerProduct) strideOf(p *part) int {
 }
 
 func (o *outerProduct) compile() {
-	n := o.b.length
+	n := o.b.length - o.fringe
 	tiles := max(1, o.band/o.tile)
 	switch o.pass, o.aheadRows, o.fetches = 4, 0, false; {
 	case o.streamed:
@@ -333,11 +338,15 @@ func (o *outerProduct) compile() {
 		o.aheadRows, o.fetches = 1, true
 	}
 	o.kernels.reset()
+	o.fringes.reset()
 	for i := range o.a.parts {
 		p := &o.a.parts[i]
 		for _, rows := range [...]int{min(p.rows.count, o.panel), (p.rows.count-1)%o.panel + 1} {
 			for _, cols := range [...]int{min(n, o.tile), (n-1)%o.tile + 1} {
 				o.compileTile(p, outerKey{rows, cols, o.strideOf(p)})
+			}
+			if o.fringe > 0 {
+				o.compileFringe(p, rows)
 			}
 		}
 	}

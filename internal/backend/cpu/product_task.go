@@ -93,7 +93,8 @@ func (t *outerTask) multiply(slab int, band span) {
 		b, step = t.b.element(&t.b.parts[t.b.find(0, k.first)], t.batch, band.first, k.first), t.tile*t.Size
 	}
 	tiles.K, tiles.BTile, tiles.Accumulate = k.count, step, min(slab, 1)
-	whole, updates := band.count/t.tile, (t.Then != nil && !t.swapped || t.grid.rows > 0) && slab == len(t.slabs)-1
+	vectored := band.overlap(span{0, t.b.length - t.fringe}).count
+	whole, updates := vectored/t.tile, (t.Then != nil && !t.swapped || t.grid.rows > 0) && slab == len(t.slabs)-1
 	group := region{t.rows.first, band.first, 0, band.count}
 	for panel, row := 0, t.rows.first; row < t.rows.end(); panel, row = panel+1, row+t.panel {
 		area := region{row, band.first, min(t.panel, t.rows.end()-row), band.count}
@@ -115,9 +116,12 @@ func (t *outerTask) multiply(slab int, band span) {
 		if whole > 0 {
 			t.kernels.get(key).Run(tiles)
 		}
-		if done := whole * t.tile; done < band.count {
-			tiles.B, tiles.C, tiles.Count, key.cols = unsafe.Add(b, whole*step), unsafe.Add(c, done*t.Size), 1, band.count-done
+		if done := whole * t.tile; done < vectored {
+			tiles.B, tiles.C, tiles.Count, key.cols = unsafe.Add(b, whole*step), unsafe.Add(c, done*t.Size), 1, vectored-done
 			t.kernels.get(key).Run(tiles)
+		}
+		if vectored < band.count {
+			t.multiplyFringe(part, span{row, area.rows}, k, unsafe.Add(c, vectored*t.Size))
 		}
 		if group.rows += area.rows; updates && (group.rows == t.group || row+area.rows == t.rows.end()) {
 			if t.Stored {
