@@ -12,13 +12,22 @@ import (
 const leastStrip = 12
 
 func newConvStep(r *runner, c *plan.Conv) step {
-	var direct step = &convStep{convolution: convolution{runner: r, Conv: c}}
+	after := newEpilogue(r, c.Then)
+	s := pickConvStep(convolution{runner: r, Conv: c, after: after})
+	if after != nil {
+		return convHost{s, after}
+	}
+	return s
+}
+
+func pickConvStep(c convolution) step {
+	var direct step = &convStep{convolution: c}
 	if c.Op == ir.ConvFilter {
-		direct = &filterStep{convolution: convolution{runner: r, Conv: c}}
+		direct = &filterStep{convolution: c}
 	}
 	// Transforms round a result by its whole tile. Float64 keeps the plain sums, and so do signals, which may be causal.
-	if r.Compiled() && r.dtype == ir.Float32 && min(c.Window.Size[0], c.Window.Size[1]) > 1 {
-		return &winogradStep{convolution: convolution{runner: r, Conv: c}, direct: direct}
+	if c.Compiled() && c.dtype == ir.Float32 && min(c.Window.Size[0], c.Window.Size[1]) > 1 {
+		return &winogradStep{convolution: c, direct: direct}
 	}
 	return direct
 }
@@ -30,6 +39,7 @@ type convolution struct {
 	workerPool
 	stack, batch int
 	patches      patching
+	after        *epilogue // see convHost
 }
 
 // tileShape sets apart the product kernels of a step.
@@ -115,7 +125,7 @@ func phasesOf(w *ir.Window, axis int) (phases []slide) {
 	return phases
 }
 
-func (s *convStep) bind(int) {
+func (s *convStep) bind(rows int) {
 	w := &s.Window
 	s.source, s.target = s.sides()
 	downs, alongs := []slide{slideOf(w, 0)}, []slide{slideOf(w, 1)}
@@ -129,7 +139,9 @@ func (s *convStep) bind(int) {
 		s.pitch = oddLines(pixels * s.Size)
 	}
 	s.panel, s.tile = s.TileFor(s.target.planes, pixels, max(1, kernel.MaxStride/s.target.weights))
-	s.divide()
+	if s.divide(); s.after.divisible() && len(downs)*len(alongs) == 1 {
+		s.bindCells(rows)
+	}
 
 	s.phases = s.phases[:0]
 	channel := line
@@ -156,9 +168,19 @@ func (s *convStep) divide() {
 	s.startWorkers(s.machine, patches*max(1, s.target.planes/leastStrip), s.multiplyAdds())
 	s.strip = s.target.planes
 	if workers := len(s.workers); patches%workers != 0 && patches < plenty*workers {
-		s.strip = evenly(s.target.planes, max(ceilDiv(s.target.planes, workers), leastStrip), s.panel)
+		s.strip = evenly(s.target.planes, max(ceilDiv(s.target.planes, workers), leastStrip), s.stripUnit())
 	}
 	s.strips = ceilDiv(s.target.planes, s.strip)
+}
+
+func (s *convStep) stripUnit() int { return roundUp(leastStrip, s.panel) }
+
+// bindCells gives the epilogue a cell for each sample of a patch, if its pixels can be one.
+func (s *convStep) bindCells(rows int) {
+	pixels := s.patches.size[1] * s.patches.size[2]
+	if pixels == area(s.target.size) || pixels%s.Lanes == 0 && (s.patches.counts[2] == 1 || s.target.size[0] == 1) {
+		s.after.bind(rows, cells{rows: s.stripUnit(), cols: pixels, workers: len(s.workers)})
+	}
 }
 
 func (s *convStep) newPhase(down, along slide) phase {
@@ -218,6 +240,10 @@ func (s *convStep) task(worker, index int) {
 		if !s.direct {
 			s.deliver(w, p, target, strip.count, at)
 		}
+	}
+	pixels := span{at.rows.first*s.target.size[1] + at.cols.first, at.rows.count * at.cols.count}
+	for plane := strip.first; plane < strip.end(); plane += s.stripUnit() {
+		s.after.cellsOf(worker, at.samples, plane, pixels)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 // filterTasks is the tasks to aim for. It cannot follow the threads, as it decides the order of summation.
-const filterTasks = 16
+const filterTasks = 64
 
 // filterChain is the most patches that a task adds one after another.
 const filterChain = 128

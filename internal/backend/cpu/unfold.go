@@ -59,13 +59,14 @@ func newPatching(k *kernel.Set, whole [3]int, window int) patching {
 }
 
 // patchesOf gives a patch about so many places at most, and cuts a row only at multiples of unit.
-func patchesOf(whole [3]int, room, unit int) (p patching) {
-	p.whole = whole
-	p.size[2] = evenly(whole[2], room, unit)
-	p.size[1] = evenly(whole[1], room/whole[2], 1)
-	p.size[0] = evenly(whole[0], room/(whole[1]*whole[2]), 1)
+func patchesOf(whole [3]int, room, unit int) patching {
+	return patchesOfSize(whole, [3]int{evenly(whole[0], room/(whole[1]*whole[2]), 1), evenly(whole[1], room/whole[2], 1), evenly(whole[2], room, unit)})
+}
+
+func patchesOfSize(whole, size [3]int) patching {
+	p := patching{whole: whole, size: size}
 	for i := range whole {
-		p.counts[i] = ceilDiv(whole[i], p.size[i])
+		p.counts[i] = ceilDiv(whole[i], size[i])
 	}
 	return p
 }

@@ -8,159 +8,109 @@ import (
 	"github.com/violin/violin/internal/compiler/ir"
 )
 
-// leastPlanes is the fewest channels and filters that repay the transforms.
-const leastPlanes = 8
-
 // winogradStep computes any tensor of a convolution by Winograd's minimal filtering. It transforms
 // tiles of two tensors, multiplies at each point, and transforms the products back: a 3 x 3 window then
 // takes a quarter of the multiplications. Shapes that gain nothing are left to the direct step.
 //
-// The products are C = A B. A has the tiles of the source, for a slab of its planes. B and C have a strip
+// The products are C = A B. A has a patch of the source's tiles, for a slab of its planes. B and C have a strip
 // of the other planes: B of the filter and C of the target, or for ConvFilter B of the result and C of the filter.
-// A task takes some rows of C and a band of strips through its part of the sum.
+// A task takes some rows of C, for a band of strips, through its part of the sum.
 type winogradStep struct {
 	convolution
 	direct step
 	chosen bool
 
 	source, target side
-	a, b, c        tiler
-	kernels        map[[3]int]kernel.SpectralKernel // by tiles, planes of the slab, and groups
-	slabs          patching                         // the filter's tiles: one for each plane of the source
+	algorithm      algorithm
+	slabs          patching // the filter's tiles: one for each plane of the source
 	strip          int
 	band, bands    int
 	parts          int
-	partials       partials
 	shares         bool // the filter is transformed once for all tasks
+
+	a, b, c  tiler
+	kernels  map[[3]int]kernel.SpectralKernel // by tiles, planes of the slab, and groups of the strip
+	partials partials
 }
 
 func (s *winogradStep) forFilter() bool { return s.Op == ir.ConvFilter }
 
 func (s *winogradStep) bind(rows int) {
-	s.direct.bind(rows)
 	s.stack, s.batch = s.Stack.At(rows), s.Batch.At(rows)
 	s.source, s.target = s.sides()
-	var axes [2]bilinear
-	if axes, s.chosen = s.choose(); s.chosen {
-		s.divide(axes)
-		s.compile(axes)
-	}
-}
-
-// choose returns the fastest algorithm for each axis, and whether they beat the direct step.
-func (s *winogradStep) choose() (best [2]bilinear, ok bool) {
-	w, op := &s.Window, s.Op
-	stride := max(area(w.Image), area(w.Result), s.Channels*area(w.Size)) * s.Size
-	if min(s.Channels, s.Filters) < leastPlanes || stride > kernel.MaxStride {
-		return best, false
-	}
-	if s.forFilter() {
-		op = ir.Conv
-	}
-	var choices [2][]bilinear
-	for axis := range choices {
-		for m := 1; m <= mostResults; m++ {
-			if b, ok := newBilinear(op, w, axis, m); ok {
-				choices[axis] = append(choices[axis], b)
-			}
+	s.chosen = s.choose()
+	if direct, ok := s.direct.(*convStep); ok {
+		if direct.after = s.after; s.chosen {
+			direct.after = nil
 		}
 	}
-	// Costs are in multiply-adds of whole vectors. The direct kernels reach four fifths of the peak.
-	least := ceilDiv(s.batch*area(w.Result), s.Lanes) * s.Channels * s.Filters * area(w.Size) * 5 / 4
-	for _, down := range choices[0] {
-		for _, along := range choices[1] {
-			if cost := s.cost(&down, &along); cost < least {
-				best, least, ok = [2]bilinear{down, along}, cost, true
-			}
-		}
+	if s.direct.bind(rows); !s.chosen {
+		return
 	}
-	return best, ok
-}
-
-func (s *winogradStep) cost(down, along *bilinear) int {
-	const perPoint, perPixel = 4, 4 // of a transform, and of the interleaving
-	tiles, points := s.batch*down.tiles*along.tiles, down.source.Rows*along.source.Rows
-	transform := func(down, along *tiling) int { return perPoint*points + perPixel*down.step*along.step }
-	sources, targets := ceilDiv(s.source.planes, s.Lanes), ceilDiv(s.target.planes, s.Lanes)
-	return tiles*(points*s.source.planes*targets+sources*transform(&down.source, &along.source)+targets*transform(&down.target, &along.target)) +
-		s.source.planes*targets*transform(&down.filter, &along.filter)
-}
-
-// divide cuts the work. The slabs, and for ConvFilter the patches and parts, decide the order of summation, and so cannot follow the threads.
-func (s *winogradStep) divide(axes [2]bilinear) {
-	whole, points := [3]int{s.batch, axes[0].tiles, axes[1].tiles}, axes[0].source.Rows*axes[1].source.Rows
 	s.strip = kernel.SpectralGroups * s.Lanes
-	slab, room, band := 64, 32, 128
+	s.startWorkers(s.machine, math.MaxInt, s.stack*s.directWork()*s.Lanes/4)
 	if s.forFilter() {
-		slab, room, band = 32, 32, 64
+		s.cutFilter()
+		s.workers = s.workers[:min(len(s.workers), s.tasks())]
+		s.partials.reduce = ir.Sum
+		s.partials.bind(s.runner, s.parts, s.bytes(s.Filter)/s.Size)
+	} else {
+		s.cutWithCells(rows)
 	}
-	slab = evenly(s.source.planes, slab, s.Lanes)
-	s.slabs = patching{[3]int{s.source.planes, 1, 1}, [3]int{slab, 1, 1}, [3]int{ceilDiv(s.source.planes, slab), 1, 1}}
-	s.patches, s.parts = patchesOf(whole, room, 1), 1
-	if !s.forFilter() && s.slabs.count() == 1 {
-		band = s.target.planes
-	}
-	s.cutBands(band)
-	if s.forFilter() {
-		s.parts = min(ceilDiv(whole[0]*whole[1]*whole[2], 64), s.patches.count(), ceilDiv(filterTasks, s.tasks()))
-		s.parts = max(s.parts, ceilDiv(s.patches.count(), filterChain))
-	}
-	s.startWorkers(s.machine, math.MaxInt, s.multiplyAdds()/2)
-	for !s.forFilter() && s.tasks() < len(s.workers) {
-		if tiles := s.patches.sizes()[0]; s.band > s.strip && s.band > 2*tiles {
-			s.cutBands(s.band / 2)
-		} else if tiles >= 8 {
-			s.patches = patchesOf(whole, tiles/2, 1)
-		} else {
-			break
-		}
-	}
-	s.workers = s.workers[:min(len(s.workers), s.tasks())]
-	s.shares = !s.forFilter() && s.patches.count() > 2 && s.stack*points*s.Channels*s.Filters*s.Size <= 16<<20
-}
-
-func (s *winogradStep) cutBands(most int) {
-	s.band = roundUp(evenly(s.target.planes, most, s.strip), s.strip)
-	s.bands = ceilDiv(s.target.planes, s.band)
+	s.prepareTilers()
+	s.compile()
 }
 
 func (s *winogradStep) tasks() int {
 	if s.forFilter() {
 		return s.stack * s.parts * s.slabs.count() * s.bands
 	}
-	return s.stack * s.bands * s.patches.count()
+	return s.stack * s.patches.count() * s.bands
 }
 
-func (s *winogradStep) compile(axes [2]bilinear) {
-	down, along := &axes[0], &axes[1]
+func (s *winogradStep) strips() int { return ceilDiv(s.target.planes, s.strip) }
+
+func (s *winogradStep) sharedTasks() int { return s.stack * s.strips() * s.slabs.count() }
+
+func (s *winogradStep) prepareTilers() {
+	down, along := &s.algorithm[0], &s.algorithm[1]
 	source, target := s.tensors(0)
 	s.a = tiler{machine: s.machine, down: down.source, along: along.source, patches: s.patches, tensor: source}
 	s.b = tiler{machine: s.machine, down: down.filter, along: along.filter, patches: s.slabs, tensor: s.weights(nil, 0)}
 	s.c = tiler{machine: s.machine, down: down.target, along: along.target, patches: s.patches, tensor: target}
 	if s.forFilter() {
 		s.b, s.c = s.c, s.b
-		s.partials.reduce = ir.Sum
-		s.partials.bind(s.runner, s.parts, s.bytes(s.Filter)/s.Size)
 	}
 	s.c.back = true
-	s.a.prepare(s.source.planes, s.workers)
-	s.b.prepare(s.target.planes, s.workers)
-	s.c.prepare(s.target.planes, s.workers)
+	s.a.prepare(s.source.planes, s.slabs.size[0], s.workers)
+	s.b.prepare(s.target.planes, s.strip, s.workers)
+	s.c.prepare(s.target.planes, s.strip, s.workers)
+	waiting := s.band
+	if !s.forFilter() && s.slabs.count() == 1 {
+		waiting = s.strip
+	}
 	for _, w := range s.workers {
 		w.packedA.reserve(s.a.bytes(s.slabs.size[0]))
 		w.packedB.reserve(s.b.bytes(s.strip))
-		w.produced.reserve(s.c.bytes(s.band))
+		w.produced.reserve(s.c.bytes(waiting))
 	}
 	if s.shares {
-		s.shared.reserve(s.stack * s.strips() * s.slabs.count() * s.b.bytes(s.strip))
+		s.shared.reserve(s.sharedTasks() * s.b.bytes(s.strip))
 	}
+}
+
+func (s *winogradStep) compile() {
 	s.kernels = map[[3]int]kernel.SpectralKernel{}
+	lines := [...]int{ceilDiv(len(s.a.lines), ceilDiv(min(s.band, s.target.planes), s.strip)), len(s.b.lines), len(s.c.lines)}
+	if s.shares {
+		lines[1] = 0
+	}
 	for _, tiles := range s.patches.sizes() {
 		for _, slab := range s.slabs.sizes() {
 			for _, strip := range edges(s.target.planes, s.strip) {
 				p := kernel.Spectral{
-					Points: s.a.down.Rows * s.a.along.Rows, Rows: tiles, Depth: slab, Groups: ceilDiv(strip, s.Lanes),
-					A: s.a.spectra, B: s.b.spectra, C: s.c.spectra, Transposed: s.forFilter(),
+					Points: s.algorithm.points(), Rows: tiles, Depth: slab, Groups: ceilDiv(strip, s.Lanes),
+					A: s.a.spectra, B: s.b.spectra, C: s.c.spectra, Transposed: s.forFilter(), Lines: lines,
 				}
 				if p.Transposed {
 					p.Rows, p.Depth = slab, tiles
@@ -172,8 +122,6 @@ func (s *winogradStep) compile(axes [2]bilinear) {
 		}
 	}
 }
-
-func (s *winogradStep) strips() int { return ceilDiv(s.target.planes, s.strip) }
 
 // weights sees a filter as a sample for each plane of the source, with a channel for each of the target.
 func (s *winogradStep) weights(filter unsafe.Pointer, stack int) planes {
@@ -188,7 +136,7 @@ func (s *winogradStep) run() {
 		return
 	}
 	if s.shares {
-		team.run((*filterTransform)(s), s.stack*s.strips()*s.slabs.count(), len(s.workers))
+		team.run((*filterTransform)(s), s.sharedTasks(), len(s.workers))
 	}
 	team.run(s, s.tasks(), len(s.workers))
 	finite := true
@@ -197,6 +145,7 @@ func (s *winogradStep) run() {
 	}
 	if !finite {
 		s.direct.run()
+		s.after.allCells()
 	} else if s.forFilter() {
 		s.partials.combine(s.buffers[s.Filter])
 	}
@@ -213,57 +162,89 @@ func (f *filterTransform) task(worker, index int) {
 	s.b.move(&s.workers[worker], s.shared.at(index*s.b.bytes(s.strip)), filter.from(0, strip.first), strip.count, s.slabs.patch(slab))
 }
 
-func (s *winogradStep) task(worker, index int) {
-	w, perStack := &s.workers[worker], s.tasks()/s.stack
-	stack, index := index/perStack, index%perStack
-	source, target := s.tensors(stack)
-	if s.forFilter() {
-		slab, part, count := index/s.bands%s.slabs.count(), index/s.bands/s.slabs.count(), s.patches.count()
-		filter := s.weights(s.partials.at(s.buffers[s.Filter], part, 0, s.Size), stack)
-		first, end := part*count/s.parts, (part+1)*count/s.parts
-		for i := first; i < end; i++ {
-			s.term(w, term{source, target, filter, stack, index % s.bands, slab, i, i == first, i == end-1})
-		}
-		return
-	}
-	filter := s.weights(s.buffers[s.Filter], stack)
-	for slab := range s.slabs.count() {
-		s.term(w, term{source, filter, target, stack, index % s.bands, slab, index / s.bands, slab == 0, slab == s.slabs.count()-1})
-	}
-}
-
 // term is one slab of one patch, as a term of a task's sum.
 type term struct {
-	a, b, c                  planes
-	stack, band, slab, patch int
-	first, last              bool
+	a, b, c     planes // the first from the slab on
+	ofA         patch
+	ofB, ofC    patch
+	slab, band  span
+	stack       int
+	first, last bool
 }
 
-func (s *winogradStep) term(w *worker, t term) {
-	tiles, slab := s.patches.patch(t.patch), s.slabs.patch(t.slab)
-	ofB, ofC := slab, tiles
-	if s.forFilter() {
-		ofB, ofC = tiles, slab
+// termsOf returns the patches that a task sums over for ConvFilter, and else the slabs.
+func (s *winogradStep) termsOf(task int) span {
+	if !s.forFilter() {
+		return span{0, s.slabs.count()}
 	}
-	s.a.move(w, w.packedA.at(0), t.a.from(0, slab.samples.first), slab.samples.count, tiles)
-	args, band := &w.spectral, span{0, s.target.planes}.piece(t.band, s.band)
+	part, count := task/s.bands/s.slabs.count()%s.parts, s.patches.count()
+	first := part * count / s.parts
+	return span{first, (part+1)*count/s.parts - first}
+}
+
+// term returns one of termsOf a task.
+func (s *winogradStep) term(task, i int) (t term) {
+	terms, rest := s.termsOf(task), task/s.bands
+	t.band, t.first, t.last = span{0, s.target.planes}.piece(task%s.bands, s.band), i == terms.first, i == terms.end()-1
+	if s.forFilter() {
+		slab, rest := rest%s.slabs.count(), rest/s.slabs.count()
+		t.stack, t.ofB, t.ofC = rest/s.parts, s.patches.patch(i), s.slabs.patch(slab)
+		t.a, t.b = s.tensors(t.stack)
+		t.c, t.ofA, t.slab = s.weights(s.partials.at(s.buffers[s.Filter], rest%s.parts, 0, s.Size), t.stack), t.ofB, t.ofC.samples
+	} else {
+		t.stack, t.ofB, t.ofC = rest/s.patches.count(), s.slabs.patch(i), s.patches.patch(rest%s.patches.count())
+		t.a, t.c = s.tensors(t.stack)
+		t.b, t.ofA, t.slab = s.weights(s.buffers[s.Filter], t.stack), t.ofC, t.ofB.samples
+	}
+	t.a = t.a.from(0, t.slab.first)
+	return t
+}
+
+func (s *winogradStep) task(worker, index int) {
+	terms := s.termsOf(index)
+	next := s.term(index, terms.first)
+	for i := terms.first; i < terms.end(); i++ {
+		t := next
+		if !t.last {
+			next = s.term(index, i+1)
+		} else if index+1 < s.tasks() { // which is most likely this worker's too
+			next = s.term(index+1, s.termsOf(index+1).first)
+		}
+		s.add(worker, &t, &next)
+	}
+}
+
+// add takes a term into the sums, and after the last takes those to their tensor. The products fetch what is needed next.
+func (s *winogradStep) add(worker int, t, next *term) {
+	w := &s.workers[worker]
+	s.a.move(w, w.packedA.at(0), t.a, t.slab.count, t.ofA)
+	args, strips := &w.spectral, ceilDiv(t.band.count, s.strip)
 	args.A, args.B, args.C, args.Accumulate = w.packedA.at(0), w.packedB.at(0), w.produced.at(0), 1
 	if t.first {
 		args.Accumulate = 0
 	}
-	for i := range ceilDiv(band.count, s.strip) {
-		strip := band.piece(i, s.strip)
+	args.Ahead[0] = s.a.ahead(next.a, next.ofA)
+	for i := range strips {
+		strip := t.band.piece(i, s.strip)
 		if s.shares {
-			args.B = s.shared.at(((t.stack*s.strips()+strip.first/s.strip)*s.slabs.count() + t.slab) * s.b.bytes(s.strip))
+			args.B = s.shared.at(((t.stack*s.strips()+strip.first/s.strip)*s.slabs.count() + t.slab.first/s.slabs.size[0]) * s.b.bytes(s.strip))
+		} else if s.b.move(w, args.B, t.b.from(0, strip.first), strip.count, t.ofB); i+1 < strips {
+			args.Ahead[1] = s.b.ahead(t.b.from(0, strip.end()), t.ofB)
 		} else {
-			s.b.move(w, args.B, t.b.from(0, strip.first), strip.count, ofB)
+			args.Ahead[1] = s.b.ahead(next.b.from(0, next.band.first), next.ofB)
 		}
 		if !t.first || !t.last { // a sum of one term leaves at once, and so every strip can use the same memory
 			args.C = w.produced.at(i * s.c.bytes(s.strip))
 		}
-		s.kernels[[3]int{tiles.pixels(), slab.samples.count, ceilDiv(strip.count, s.Lanes)}].Run(args)
-		if t.last {
-			s.c.move(w, args.C, t.c.from(0, strip.first), strip.count, ofC)
+		c := t.c.from(0, strip.first)
+		if args.Ahead[2] = (kernel.Fetches{}); t.last {
+			args.Ahead[2] = s.c.ahead(c, t.ofC)
 		}
+		if s.kernels[[3]int{t.ofA.pixels(), t.slab.count, ceilDiv(strip.count, s.Lanes)}].Run(args); !t.last {
+			continue
+		}
+		s.c.move(w, args.C, c, strip.count, t.ofC)
+		rows, width := s.c.down.places(t.ofC.rows).overlap(span{0, s.c.down.size}), s.c.along.size
+		s.after.cellsOf(worker, t.ofC.samples, strip.first, span{rows.first * width, rows.count * width})
 	}
 }

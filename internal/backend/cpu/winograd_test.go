@@ -45,6 +45,10 @@ func TestBilinearAlgorithmsAreCorrelations(t *testing.T) {
 
 // convolved returns f's outputs, and how many steps took Winograd's algorithm.
 func convolved(t *testing.T, level string, threads int, f *ir.Func, args [][]float64) (outputs [][]float64, fast int) {
+	return fencedOutputs(t, backendtest.Must(backendtest.Must(New(level, threads))(t).Compile(f, 0))(t), f, args)
+}
+
+func fencedOutputs(t *testing.T, program backend.Compiled, f *ir.Func, args [][]float64) (outputs [][]float64, fast int) {
 	var views []backend.View
 	for i, n := range slices.Concat(f.Inputs(), f.Outputs()) {
 		memory := fenced(t, n.Shape.Size().At(1)*f.DType().Size())
@@ -52,7 +56,7 @@ func convolved(t *testing.T, level string, threads int, f *ir.Func, args [][]flo
 			copy(memory, backend.Encode(f.DType(), args[i]))
 		}
 	}
-	r := backendtest.Must(backendtest.Must(backendtest.Must(New(level, threads))(t).Compile(f, 0))(t).NewRunner())(t)
+	r := backendtest.Must(program.NewRunner())(t)
 	if err := r.Run(1, views); err != nil {
 		t.Fatal(err)
 	}
@@ -60,6 +64,9 @@ func convolved(t *testing.T, level string, threads int, f *ir.Func, args [][]flo
 		outputs = append(outputs, backend.Decode(f.DType(), view.Memory.(*Memory).data))
 	}
 	for _, s := range r.(*runner).steps {
+		if host, ok := s.(convHost); ok {
+			s = host.step
+		}
 		if s, ok := s.(*winogradStep); ok && s.chosen {
 			fast++
 		}

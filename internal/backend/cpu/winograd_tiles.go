@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/violin/violin/internal/backend/cpu/kernel"
@@ -20,10 +21,12 @@ type tiler struct {
 	row, sample  int // the stage's strides
 	transform    kernel.GridKernel
 	interleavers map[kernel.Interleave]kernel.GridKernel
+	lines        []int // where those of a patch lie, from its first pixel on
 }
 
-// prepare compiles the kernels for a tensor of so many planes, and gives workers the memory for them.
-func (t *tiler) prepare(planes int, workers []worker) {
+// prepare compiles the kernels for a tensor of so many planes, which are taken so many at a time, and gives workers the memory for them.
+func (t *tiler) prepare(planes, taken int, workers []worker) {
+	t.listLines(min(planes, taken))
 	size, points := t.patches.size, t.down.Rows*t.along.Rows
 	t.vector = t.Lanes * t.Size
 	t.row = t.along.places(span{0, size[2]}).count * t.vector
@@ -58,6 +61,26 @@ func (t *tiler) prepare(planes int, workers []worker) {
 			}
 		}
 	}
+}
+
+// listLines lists the lines of the caches that a patch has in so many planes.
+func (t *tiler) listLines(planes int) {
+	at := t.patches.patch(0)
+	rows, cols := min(t.down.places(at.rows).count, t.down.size), min(t.along.places(at.cols).count, t.along.size)
+	for i := range planes * at.samples.count * rows {
+		first := i/rows/at.samples.count*t.tensor.channel + i/rows%at.samples.count*t.tensor.sample + i%rows*t.tensor.row
+		for offset := first &^ (line - 1); offset < first+cols*t.Size; offset += line {
+			t.lines = append(t.lines, offset)
+		}
+	}
+	slices.Sort(t.lines)
+	t.lines = kernel.ForFetches(slices.Compact(t.lines))
+}
+
+// ahead returns about what move will touch of a tensor.
+func (t *tiler) ahead(tensor planes, tiles patch) kernel.Fetches {
+	row, col := max(t.down.places(tiles.rows).first, 0), max(t.along.places(tiles.cols).first, 0)
+	return kernel.Fetches{Base: uintptr(tensor.at) + uintptr(tiles.samples.first*tensor.sample+row*tensor.row+col*tensor.element), Offsets: t.lines}
 }
 
 // bytes returns the room for a patch's spectra in so many planes.

@@ -56,13 +56,23 @@ func (c *Conv) each(visit func(*int, use)) {
 	case ir.Conv:
 		visit(&c.Image, reads)
 		visit(&c.Filter, reads)
-		c.Then.eachWith(&c.Result, visit)
+		c.Then.eachWith(&c.Result, sparing(c.Result, visit))
 	case ir.ConvImage:
 		visit(&c.Filter, reads)
 		visit(&c.Result, reads)
-		c.Then.eachWith(&c.Image, visit)
+		c.Then.eachWith(&c.Image, sparing(c.Image, visit))
 	case ir.ConvFilter:
 		readsThenWrites(visit, &c.Image, &c.Result, &c.Filter)
+	}
+}
+
+// sparing keeps an epilogue from writing over what it reads, but for the result. A device may then run the step again.
+func sparing(result int, visit func(*int, use)) func(*int, use) {
+	return func(buffer *int, how use) {
+		if how == readsEach && *buffer != result {
+			how = reads
+		}
+		visit(buffer, how)
 	}
 }
 

@@ -17,6 +17,7 @@ type Spectral struct {
 	Rows, Depth, Groups int // Groups is at most SpectralGroups
 	A, B, C             Spectra
 	Transposed          bool
+	Lines               [3]int // about how many to take from each of SpectralArgs.Ahead
 }
 
 // SpectralGroups is the most vectors in a row of C.
@@ -26,6 +27,21 @@ const SpectralGroups = 2
 type SpectralArgs struct {
 	A, B, C    unsafe.Pointer
 	Accumulate int // 1 adds to C instead of replacing it
+	Ahead      [3]Fetches
+}
+
+// Fetches is lines to prefetch, which need not be valid. A kernel drops those that it has taken.
+type Fetches struct {
+	Base    uintptr
+	Offsets []int // from ForFetches; afterwards good only for another kernel
+}
+
+// mostFetches is the most lines that a panel takes from one list.
+const mostFetches = 8
+
+// ForFetches returns the offsets with room behind them, which a kernel may read and point to.
+func ForFetches(offsets []int) []int {
+	return append(offsets, make([]int, mostFetches+1)...)[:len(offsets)]
 }
 
 // SpectralKernel is the kernel for a Spectral. Only the compiled levels have them.
@@ -85,6 +101,7 @@ func (w spectralWriter) write() {
 			}
 			for range unrolled {
 				w.times(loops, x86.DX, func() {
+					w.fetch(panels * w.Points)
 					w.panel(row, run.rows)
 					w.Advance(panelA.Direct(), w.element(row+run.rows, 0)-w.element(row, 0))
 					w.Advance(panelC.Direct(), run.rows*w.C.Item)
@@ -96,6 +113,31 @@ func (w spectralWriter) write() {
 		w.Advance(panelB.Direct(), w.B.Point)
 		w.Advance(panelC.Direct(), w.C.Point-w.Rows*w.C.Item)
 	})
+}
+
+// fetch takes one of so many shares of each list.
+func (w spectralWriter) fetch(shares int) {
+	const base, list, offset = x86.AX, x86.R10, x86.R14
+	var f Fetches
+	for i, lines := range w.Lines {
+		count := min((lines+shares-1)/shares, mostFetches)
+		if count == 0 {
+			continue
+		}
+		fields := argument(unsafe.Offsetof(SpectralArgs{}.Ahead) + uintptr(i)*unsafe.Sizeof(f))
+		start := fields.Plus(int(unsafe.Offsetof(f.Offsets)))
+		length := start.Plus(8)
+		w.If(length, func() {
+			w.Move(base.Direct(), fields.Plus(int(unsafe.Offsetof(f.Base))))
+			w.Move(list.Direct(), start)
+			for j := range count {
+				w.Move(offset.Direct(), list.At(8*j))
+				w.Prefetch(x86.ToReadLater, base.Indexed(offset))
+			}
+			w.Advance(start, 8*count)
+			w.Advance(length, -count)
+		})
+	}
 }
 
 func (w spectralWriter) sum(row, group int) x86.Vec { return x86.Vec(row*w.Groups + group) }
