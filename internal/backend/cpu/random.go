@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"unsafe"
+
 	"github.com/violin/violin/internal/backend/cpu/kernel"
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/compiler/plan"
@@ -29,9 +31,14 @@ func (s *randomStep[T]) task(worker, task int) {
 	for at, end := s.span(task); at < end; {
 		row, counter := at/draws, at%draws
 		seed, run := ir.Seed(keys[row*words:][:words]), out[at:min(end, (row+1)*draws)]
-		for i := s.drawer.Run(&s.workers[worker].draws, s.at(s.Out, at), seed, counter, len(run)); i < len(run); i++ {
-			run[i] = T(ir.Uniform(seed, counter+i))
-		}
+		draw(s.drawer, &s.workers[worker].draws, run, seed, counter)
 		at += len(run)
+	}
+}
+
+// draw fills a run with the values of a seed from a counter on.
+func draw[T raw.Float](drawer kernel.Drawer, args *kernel.Draws, run []T, seed uint64, counter int) {
+	for i := drawer.Run(args, unsafe.Pointer(&run[0]), seed, counter, len(run)); i < len(run); i++ {
+		run[i] = T(ir.Uniform(seed, counter+i))
 	}
 }

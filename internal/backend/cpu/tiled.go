@@ -12,25 +12,34 @@ const (
 	tiledTasks = 64  // to aim for
 	tiledParts = 32  // the most partial results of a sum over queries
 	foldedKeys = 256 // in a task that adds those up
+
+	stripBytes  = 256 << 10 // of tiles, keys, values and sums that stay in the second cache
+	stripBlocks = 8         // that use them in turn
 )
 
-// tiledStep runs attention by blocks of queries. A task takes evenly spaced blocks of one group of planes,
-// so that a causal mask leaves the tasks alike. A worker keeps the group's keys and values packed beside its tiles.
+// tiledStep runs attention by blocks of queries. A part is evenly spaced blocks of one group of planes,
+// so that a causal mask leaves the parts alike. A worker keeps the group's keys and values packed beside its tiles.
+// A stage that reduces nothing along the keys, as a backward pass, takes those a strip at a time.
 type tiledStep struct {
 	*runner
 	*plan.Tiled
-	code    []tiledInstr
-	arrays  []tiledArray
-	packs   []packing
-	sums    []packing // over queries, at offsets within a task's share of them
-	pitch   int       // of a row that has all the keys
-	local   int       // the bytes of a worker's own memory
-	summed  int       // the bytes of a task's sums
+	code   []tiledInstr
+	arrays []tiledArray
+	packs  []packing
+	sums   []packing // over queries, at offsets within a part's share of them
+	strip  int       // the most keys in a tile
+	// pitch is that of a row that has all the keys, and tilePitch that of a tile's.
+	pitch, tilePitch int
+	// A worker's memory has so many bytes for the group, then for each of some blocks, and then for sums.
+	local, perBlock, summed int
+
 	mover   kernel.Mover
+	drawer  kernel.Drawer
 	adder   kernel.Sweep
 	scratch int // the most that a kernel needs
 
 	stack, parts int
+	taskParts    int // all of a group's if that leaves enough tasks, and else one
 	workers      []tiledWorker
 }
 
@@ -49,7 +58,7 @@ type tiledTerm struct {
 	a, b, features int
 }
 
-// tiledArray has strides in bytes. The offset of a local array is in the worker's memory.
+// tiledArray has strides in bytes. A local one has an offset in the worker's memory, and starts at a tile's first key.
 type tiledArray struct{ offset, query, key, feature int }
 
 // packing is the copy of a factor, or of a product, that the kernels use.
@@ -64,13 +73,32 @@ type tiledWorker struct {
 	*workspace
 	at      []unsafe.Pointer // each array's part for the current block
 	cursors []kernel.Cursor
+	draws   kernel.Draws
 	holds   int // the group whose keys are packed
 	_       [line]byte
 }
 
 func newTiledStep(r *runner, t *plan.Tiled) *tiledStep {
+	s, perKey := &tiledStep{runner: r, Tiled: t, strip: t.Keys}, 0
+	for _, a := range t.Arrays {
+		if a.Residence == plan.LocalTile {
+			perKey += plan.TileQueries * r.Size
+		} else if a.Key != 0 {
+			perKey += a.Features * r.Size
+		}
+	}
+	if !t.Reduces() {
+		s.strip = evenly(t.Keys, max(stripBytes/perKey, 128), 64)
+	}
 	// An odd number of lines spreads the rows over the sets of the cache.
-	return &tiledStep{runner: r, Tiled: t, pitch: (ceilDiv(t.Keys*r.Size, line) | 1) * line}
+	s.pitch, s.tilePitch = (ceilDiv(t.Keys*r.Size, line)|1)*line, (ceilDiv(s.strip*r.Size, line)|1)*line
+	return s
+}
+
+// keysOf returns those that a block needs from a strip on. Their count may be negative.
+func (s *tiledStep) keysOf(block, strip int) span {
+	keys := s.Visible[block]
+	return span{keys.First, keys.End - keys.First}.overlap(span{strip, s.strip})
 }
 
 // take returns the offset of so many more bytes.
@@ -87,28 +115,23 @@ func (s *tiledStep) packed(p packing) int {
 			return p.offset
 		}
 	}
-	bytes := plan.TileQueries * s.Size
-	if p.perKey {
-		bytes = s.pitch
+	if features := s.Arrays[p.array].Features; p.perKey {
+		p.offset = take(&s.local, features*s.pitch)
+	} else {
+		p.offset = take(&s.perBlock, plan.TileQueries*features*s.Size)
 	}
-	p.offset = take(&s.local, bytes*s.Arrays[p.array].Features)
 	s.packs = append(s.packs, p)
 	return p.offset
 }
 
 // compile lays out a worker's memory and makes the kernels. Neither depends on the rows.
 func (s *tiledStep) compile() {
-	s.code, s.packs, s.sums, s.local, s.summed = nil, nil, nil, 0, 0
-	for _, instr := range s.Code {
-		if instr.Op == plan.OverQueries { // a worker's memory starts with the sums
-			s.local += s.Arrays[instr.Out].Features * s.pitch
-		}
-	}
+	s.code, s.packs, s.sums, s.local, s.perBlock, s.summed = nil, nil, nil, 0, 0, 0
 	s.arrays = make([]tiledArray, len(s.Arrays))
 	for i, a := range s.Arrays {
 		switch a.Residence {
 		case plan.LocalTile:
-			s.arrays[i] = tiledArray{offset: take(&s.local, plan.TileQueries*s.pitch), query: s.pitch, key: s.Size}
+			s.arrays[i] = tiledArray{offset: take(&s.local, plan.TileQueries*s.tilePitch), query: s.tilePitch}
 		case plan.LocalRow:
 			s.arrays[i] = tiledArray{offset: take(&s.local, plan.TileQueries*s.Size), query: s.Size}
 		}
@@ -122,6 +145,10 @@ func (s *tiledStep) compile() {
 		case plan.SweepRow:
 			next.formula = kernel.NewFormula(instr.Formula)
 			next.sweep = s.sweepOf(next.formula, plan.TileQueries+s.Queries%plan.TileQueries)
+		case plan.Draw:
+			var err error
+			s.drawer, err = s.Drawer()
+			s.note(err)
 		default:
 			s.compileProduct(&next)
 		}
@@ -148,7 +175,7 @@ func (s *tiledStep) compileProduct(instr *tiledInstr) {
 	case plan.Score:
 		instr.out = s.arrays[instr.Out].offset
 	case plan.OverKeys:
-		instr.out = take(&s.local, plan.TileQueries*features*s.Size)
+		instr.out = take(&s.perBlock, plan.TileQueries*features*s.Size)
 	default:
 		instr.out = take(&s.summed, features*s.pitch)
 		s.sums = append(s.sums, packing{array: instr.Out, offset: instr.out})
@@ -158,17 +185,21 @@ func (s *tiledStep) compileProduct(instr *tiledInstr) {
 		switch row := t.features * s.Size; instr.Op {
 		case plan.Score:
 			t.a, t.b = s.packed(packing{array: term.A}), s.packed(packing{array: term.B, perKey: true, transposed: true})
-			t.multiplier = newMultiplier(s.Set, kernel.Outer{ARow: row, AStep: s.Size, BStep: s.pitch, CRow: s.pitch}, s.Keys, t.features)
+			t.multiplier = newMultiplier(s.Set, kernel.Outer{ARow: row, AStep: s.Size, BStep: s.pitch, CRow: s.tilePitch}, s.strip, t.features)
 		case plan.OverKeys:
 			t.a, t.b = s.arrays[term.A].offset, s.packed(packing{array: term.B, perKey: true})
-			t.multiplier = newMultiplier(s.Set, kernel.Outer{ARow: s.pitch, AStep: s.Size, BStep: row, CRow: row}, t.features, s.Keys)
+			t.multiplier = newMultiplier(s.Set, kernel.Outer{ARow: s.tilePitch, AStep: s.Size, BStep: row, CRow: row}, t.features, s.strip)
 		default:
 			t.a, t.b = s.packed(packing{array: term.B}), s.arrays[term.A].offset
-			t.multiplier = newMultiplier(s.Set, kernel.Outer{ARow: s.Size, AStep: row, BStep: s.pitch, CRow: s.pitch}, s.Keys, plan.TileQueries)
+			t.multiplier = newMultiplier(s.Set, kernel.Outer{ARow: s.Size, AStep: row, BStep: s.tilePitch, CRow: s.pitch}, s.strip, plan.TileQueries)
 		}
-		for block, keys := range s.Visible {
-			m, n, _ := t.sizes(instr.Op, s.Height(block), keys.End-keys.First)
-			s.note(t.prepare(m, n))
+		for block := range s.Visible {
+			for strip := 0; strip < s.Keys; strip += s.strip {
+				if keys := s.keysOf(block, strip); keys.count > 0 {
+					m, n, _ := t.sizes(instr.Op, s.Height(block), keys.count)
+					s.note(t.prepare(m, n))
+				}
+			}
 		}
 		s.scratch = max(s.scratch, t.scratch)
 		instr.terms = append(instr.terms, t)
@@ -194,7 +225,7 @@ func (s *tiledStep) bind(rows int) {
 	}
 	for i, a := range s.Arrays {
 		if a.Residence == plan.TileOperand || a.Residence == plan.TileResult {
-			s.arrays[i] = tiledArray{a.Offset.At(rows) * s.Size, a.Query.At(rows) * s.Size, a.Key.At(rows) * s.Size, a.Feature.At(rows) * s.Size}
+			s.arrays[i] = tiledArray{query: a.Query.At(rows) * s.Size, key: a.Key.At(rows) * s.Size, feature: a.Feature.At(rows) * s.Size}
 		}
 	}
 	blocks := s.Group * len(s.Visible)
@@ -204,14 +235,18 @@ func (s *tiledStep) bind(rows int) {
 		s.parts = min(blocks, ceilDiv(tiledTasks, s.stack), tiledParts, max(blocks/4, tiledTasks/4/s.stack, 1))
 	}
 	multiplyAdds, _ := s.Work()
+	workers := s.workersFor(s.stack*s.parts, s.stack*s.Scores()*multiplyAdds)
+	if s.taskParts = 1; s.stack >= 4*len(workers) {
+		s.taskParts = s.parts
+	}
 	s.workers = s.workers[:0]
-	for _, w := range s.workersFor(s.stack*s.parts, s.stack*s.Scores()*multiplyAdds) {
+	for _, w := range workers {
 		w.temps.reserve(s.scratch)
-		w.packedA.reserve(s.local)
+		w.packedA.reserve(s.local + stripBlocks*s.perBlock + min(s.taskParts, 2)*s.summed + line)
 		arrays := len(s.Arrays) + line // the spare ones keep other workers' away
 		s.workers = append(s.workers, tiledWorker{workspace: w, at: make([]unsafe.Pointer, arrays), cursors: make([]kernel.Cursor, arrays)})
 	}
-	if s.parts > 1 {
+	if s.parts > s.taskParts {
 		s.workers[0].produced.reserve(s.stack * s.parts * s.summed)
 	}
 }
@@ -220,8 +255,8 @@ func (s *tiledStep) run() {
 	for i := range s.workers {
 		s.workers[i].holds = -1
 	}
-	team.run(s, s.stack*s.parts, len(s.workers))
-	if s.parts > 1 && s.sums != nil {
+	team.run(s, s.stack*s.parts/s.taskParts, len(s.workers))
+	if s.parts > s.taskParts && s.sums != nil {
 		team.run((*tiledFold)(s), s.stack*ceilDiv(s.Keys, foldedKeys), len(s.workers))
 	}
 }

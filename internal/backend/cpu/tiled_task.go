@@ -4,7 +4,9 @@ import (
 	"unsafe"
 
 	"github.com/violin/violin/internal/backend/cpu/kernel"
+	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/compiler/plan"
+	"github.com/violin/violin/internal/sys/raw"
 )
 
 // matrix lies in memory with strides in bytes. Its rows are queries or keys, and its columns features.
@@ -15,31 +17,39 @@ type matrix struct {
 
 // locate returns the first element of an array for a plane, from a query on.
 func (s *tiledStep) locate(w *tiledWorker, array, plane, query int) unsafe.Pointer {
-	a, offset := &s.Arrays[array], s.arrays[array].offset
-	if a.Residence == plan.LocalTile || a.Residence == plan.LocalRow {
-		return w.packedA.at(offset)
+	if a := &s.Arrays[array]; a.Residence == plan.TileOperand || a.Residence == plan.TileResult {
+		return s.at(a.Buffer, a.Of(s.rows, plane, query))
 	}
-	for axis, length := range a.Planes {
-		planes := length.At(s.rows)
-		offset += plane % planes * a.PlaneStrides[axis].At(s.rows) * s.Size
-		plane /= planes
-	}
-	return unsafe.Add(s.buffers[a.Buffer], offset+query*s.arrays[array].query)
-}
-
-// sumsOf returns where a task adds up its products over queries.
-func (s *tiledStep) sumsOf(w *tiledWorker, task int) unsafe.Pointer {
-	if s.parts == 1 || s.sums == nil {
-		return w.packedA.at(0)
-	}
-	return s.workers[0].produced.at(task * s.summed)
+	return w.packedA.at(s.arrays[array].offset)
 }
 
 func (s *tiledStep) task(worker, index int) {
-	w, group := &s.workers[worker], index/s.parts
-	w.tiles.Scratch = w.temps.at(0)
+	first := index * s.taskParts
+	w, group := &s.workers[worker], first/s.parts
+	if w.tiles.Scratch = w.temps.at(0); w.holds != group {
+		s.packKeys(w, group)
+	}
+	if s.taskParts < s.parts {
+		sums := w.packedA.at(0)
+		if s.sums != nil {
+			sums = s.workers[0].produced.at(first * s.summed)
+		}
+		s.part(w, group, first%s.parts, sums)
+		return
+	}
+	// The parts are added as a fold would add them, so that the number of workers does not matter.
+	total := w.packedA.at(s.local + stripBlocks*s.perBlock)
+	s.part(w, group, 0, total)
+	for part := 1; part < s.parts; part++ {
+		s.part(w, group, part, unsafe.Add(total, s.summed))
+		s.add(w, total, unsafe.Add(total, s.summed), span{0, s.Keys})
+	}
+	s.deliver(w, total, group, span{0, s.Keys})
+}
+
+func (s *tiledStep) packKeys(w *tiledWorker, group int) {
 	for _, p := range s.packs {
-		if !p.perKey || w.holds == group {
+		if !p.perKey {
 			continue
 		}
 		a, features := s.arrays[p.array], s.Arrays[p.array].Features
@@ -50,60 +60,113 @@ func (s *tiledStep) task(worker, index int) {
 		s.move(w, to, matrix{s.locate(w, p.array, group*s.Group, 0), a.key, a.feature}, s.Keys, features)
 	}
 	w.holds = group
-	sums := s.sumsOf(w, index)
+}
+
+// tile is a block of queries with a strip of their keys.
+type tile struct {
+	plane, query, queries int
+	keys                  span
+	first, last           bool           // of the block's tiles
+	own, sums             unsafe.Pointer // the memory of the block, and of its part
+}
+
+func (s *tiledStep) part(w *tiledWorker, group, part int, sums unsafe.Pointer) {
 	clear(unsafe.Slice((*byte)(sums), s.summed))
-	for block := index % s.parts; block < s.Group*len(s.Visible); block += s.parts {
-		s.block(w, group*s.Group+block/len(s.Visible), block%len(s.Visible), sums)
+	blocks, together := s.Group*len(s.Visible), stripBlocks
+	if s.strip == s.Keys {
+		together = 1
 	}
-	if s.parts == 1 {
-		s.deliver(w, sums, group, span{0, s.Keys})
+	for first := part; first < blocks; first += together * s.parts {
+		for strip := 0; strip < s.Keys; strip += s.strip {
+			for i := range min(together, ceilDiv(blocks-first, s.parts)) {
+				plane, block := (first+i*s.parts)/len(s.Visible), (first+i*s.parts)%len(s.Visible)
+				keys := s.keysOf(block, strip)
+				if keys.count <= 0 {
+					continue
+				}
+				s.compute(w, &tile{
+					plane: group*s.Group + plane, query: block * plan.TileQueries, queries: s.Height(block), keys: keys,
+					first: keys.first == s.Visible[block].First, last: keys.end() == s.Visible[block].End,
+					own: w.packedA.at(s.local + i*s.perBlock), sums: sums,
+				})
+			}
+		}
 	}
 }
 
-func (s *tiledStep) block(w *tiledWorker, plane, block int, sums unsafe.Pointer) {
-	queries, keys := s.Height(block), span{s.Visible[block].First, s.Visible[block].End - s.Visible[block].First}
-	for i := range s.arrays {
-		w.at[i] = s.locate(w, i, plane, block*plan.TileQueries)
+func (s *tiledStep) compute(w *tiledWorker, t *tile) {
+	for array := range s.arrays {
+		w.at[array] = s.locate(w, array, t.plane, t.query)
 	}
 	for _, p := range s.packs {
-		if a, features := s.arrays[p.array], s.Arrays[p.array].Features; !p.perKey {
-			s.move(w, matrix{w.packedA.at(p.offset), features * s.Size, s.Size}, matrix{w.at[p.array], a.query, a.feature}, queries, features)
+		if a, features := s.arrays[p.array], s.Arrays[p.array].Features; t.first && !p.perKey {
+			s.move(w, matrix{unsafe.Add(t.own, p.offset), features * s.Size, s.Size}, matrix{w.at[p.array], a.query, a.feature}, t.queries, features)
 		}
 	}
 	for i := range s.code {
-		instr := &s.code[i]
-		if instr.formula == nil {
-			s.multiply(w, instr, queries, keys, sums)
-			continue
+		switch instr := &s.code[i]; {
+		case instr.Op == plan.Draw && s.dtype == ir.Float32:
+			drawTile[float32](s, w, instr, t)
+		case instr.Op == plan.Draw:
+			drawTile[float64](s, w, instr, t)
+		case instr.formula == nil:
+			s.multiply(w, instr, t)
+		default:
+			s.sweep(w, instr, t)
 		}
-		for j, a := range instr.formula.Arrays {
-			strides := s.arrays[a.Buffer]
-			w.cursors[j] = kernel.Cursor{At: unsafe.Add(w.at[a.Buffer], keys.first*strides.key), Row: strides.query}
-		}
-		if w.region.Cursors, w.region.Rows, w.region.Cols = w.cursors, queries, keys.count; instr.Op == plan.SweepRow {
-			w.region.Rows, w.region.Cols = 1, queries
-		}
-		instr.sweep.Run(&w.region, w.temps.at(0))
 	}
 }
 
-func (s *tiledStep) multiply(w *tiledWorker, instr *tiledInstr, queries int, keys span, sums unsafe.Pointer) {
-	skipped := keys.first * s.Size
+func (s *tiledStep) sweep(w *tiledWorker, instr *tiledInstr, t *tile) {
+	for i, a := range instr.formula.Arrays {
+		strides := s.arrays[a.Buffer]
+		w.cursors[i] = kernel.Cursor{At: unsafe.Add(w.at[a.Buffer], t.keys.first*strides.key), Row: strides.query}
+	}
+	if w.region.Cursors, w.region.Rows, w.region.Cols = w.cursors, t.queries, t.keys.count; instr.Op == plan.SweepRow {
+		w.region.Rows, w.region.Cols = 1, t.queries
+	}
+	instr.sweep.Run(&w.region, w.temps.at(0))
+}
+
+func (s *tiledStep) multiply(w *tiledWorker, instr *tiledInstr, t *tile) {
+	skipped := t.keys.first * s.Size
 	for i := range instr.terms {
-		t := &instr.terms[i]
-		m, n, k := t.sizes(instr.Op, queries, keys.count)
+		term := &instr.terms[i]
+		m, n, k := term.sizes(instr.Op, t.queries, t.keys.count)
 		switch instr.Op {
 		case plan.Score:
-			t.run(&w.tiles, w.packedA.at(t.a), w.packedA.at(t.b+skipped), w.packedA.at(instr.out+skipped), m, n, k, i > 0)
+			term.run(&w.tiles, unsafe.Add(t.own, term.a), w.packedA.at(term.b+skipped), w.packedA.at(instr.out), m, n, k, i > 0)
 		case plan.OverKeys:
-			t.run(&w.tiles, w.packedA.at(t.a+skipped), w.packedA.at(t.b+skipped*t.features), w.packedA.at(instr.out), m, n, k, i > 0)
+			term.run(&w.tiles, w.packedA.at(term.a), w.packedA.at(term.b+skipped*term.features), unsafe.Add(t.own, instr.out), m, n, k, i > 0 || !t.first)
 		default:
-			t.run(&w.tiles, w.packedA.at(t.a), w.packedA.at(t.b+skipped), unsafe.Add(sums, instr.out+skipped), m, n, k, true)
+			term.run(&w.tiles, unsafe.Add(t.own, term.a), w.packedA.at(term.b), unsafe.Add(t.sums, instr.out+skipped), m, n, k, true)
 		}
 	}
-	if a, features := s.arrays[instr.Out], s.Arrays[instr.Out].Features; instr.Op == plan.OverKeys {
-		s.move(w, matrix{w.at[instr.Out], a.query, a.feature}, matrix{w.packedA.at(instr.out), features * s.Size, s.Size}, queries, features)
+	if a, features := s.arrays[instr.Out], s.Arrays[instr.Out].Features; instr.Op == plan.OverKeys && t.last {
+		s.move(w, matrix{w.at[instr.Out], a.query, a.feature}, matrix{unsafe.Add(t.own, instr.out), features * s.Size, s.Size}, t.queries, features)
 	}
+}
+
+// drawTile fills a tile with its random values.
+func drawTile[T raw.Float](s *tiledStep, w *tiledWorker, instr *tiledInstr, t *tile) {
+	d := instr.Draws
+	keys, draws := elements[T](s.runner, s.Arrays[d.Keys].Buffer), d.Draws.At(s.rows)
+	for query := range t.queries {
+		at := d.Place.Of(s.rows, t.plane, t.query+query) + t.keys.first
+		row := unsafe.Slice((*T)(unsafe.Add(w.at[instr.Out], query*s.tilePitch)), t.keys.count)
+		draw(s.drawer, &w.draws, row, ir.Seed(keys[at/draws*d.Words:][:d.Words]), at%draws)
+	}
+}
+
+// add adds a part's sums, for some keys, to the total.
+func (s *tiledStep) add(w *tiledWorker, total, sums unsafe.Pointer, keys span) {
+	if s.sums == nil {
+		return
+	}
+	w.cursors[0] = kernel.Cursor{At: unsafe.Add(total, keys.first*s.Size), Row: s.pitch}
+	w.cursors[1] = kernel.Cursor{At: unsafe.Add(sums, keys.first*s.Size), Row: s.pitch}
+	w.region.Cursors, w.region.Rows, w.region.Cols = w.cursors, s.summed/s.pitch, keys.count
+	s.adder.Run(&w.region, w.temps.at(0))
 }
 
 // deliver moves a group's finished sums, for some keys, to their results.
@@ -143,12 +206,9 @@ type tiledFold tiledStep
 func (f *tiledFold) task(worker, index int) {
 	s, pieces := (*tiledStep)(f), ceilDiv(f.Keys, foldedKeys)
 	w, group, keys := &s.workers[worker], index/pieces, span{0, s.Keys}.piece(index%pieces, foldedKeys)
-	total := s.sumsOf(w, group*s.parts)
+	total := s.workers[0].produced.at(group * s.parts * s.summed)
 	for part := 1; part < s.parts; part++ {
-		w.cursors[0] = kernel.Cursor{At: unsafe.Add(total, keys.first*s.Size), Row: s.pitch}
-		w.cursors[1] = kernel.Cursor{At: unsafe.Add(total, part*s.summed+keys.first*s.Size), Row: s.pitch}
-		w.region.Cursors, w.region.Rows, w.region.Cols = w.cursors, s.summed/s.pitch, keys.count
-		s.adder.Run(&w.region, w.temps.at(0))
+		s.add(w, total, unsafe.Add(total, part*s.summed), keys)
 	}
 	s.deliver(w, total, group, keys)
 }

@@ -158,7 +158,8 @@ func TestTiledAttentionAgreesWithThePlainPlanAtAnyRowsAndThreads(t *testing.T) {
 		rows []int
 	}{
 		{attentionCase{"many", 64, 64, 2, 1, 16, causalWeights, true}, []int{1, 40, 3}},
-		{attentionCase{"long", 530, 530, 1, 1, 40, causalWeights, true}, []int{1}},
+		{attentionCase{"wide", 300, 300, 1, 2, 128, attentionCases[2].weigh, true}, []int{1}},
+		{attentionCase{"long", 530, 530, 1, 1, 40, causalWeights, true}, []int{1, 4}},
 	} {
 		f := differentiated(t, c.function(t, ir.Float32), "r")
 		device := backendtest.Must(New("", 3))(t)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/violin/violin/internal/compiler/ir"
 )
@@ -52,6 +53,16 @@ type TileArray struct {
 	Features int
 }
 
+// Of returns the element at which a query of a plane starts.
+func (a *TileArray) Of(rows, plane, query int) int {
+	at := a.Offset.At(rows) + query*a.Query.At(rows)
+	for axis, length := range a.Planes {
+		at += plane % length.At(rows) * a.PlaneStrides[axis].At(rows)
+		plane /= length.At(rows)
+	}
+	return at
+}
+
 // TileOp is the kind of a TileInstr.
 type TileOp uint8
 
@@ -62,14 +73,23 @@ const (
 	Score                     // Out[query, key] = sum of A[query, feature] B[key, feature]
 	OverKeys                  // Out[query, feature] = sum of A[query, key] B[key, feature]
 	OverQueries               // Out[key, feature] = sum of A[query, key] B[query, feature], over all of a group's blocks
+	Draw                      // Out[query, key] is a random value
 )
 
-// TileInstr is a formula or a sum of products. Its buffers are numbers in the step's Arrays.
+// TileInstr is a formula, a sum of products or a draw. Its buffers are numbers in the step's Arrays.
 type TileInstr struct {
 	Op      TileOp
 	Formula *Fused
 	Out     int
 	Terms   []Term
+	Draws   *TileDraws
+}
+
+// TileDraws is a Random step whose result is not stored. A query's draws all have one key.
+type TileDraws struct {
+	Keys, Words int
+	Draws       ir.Dim
+	Place       TileArray // of the scores in that result
 }
 
 func (t *Tiled) each(visit func(*int, use)) {
@@ -92,6 +112,13 @@ func (t *Tiled) Scores() (count int) {
 		count += t.Group * t.Height(block) * (keys.End - keys.First)
 	}
 	return count
+}
+
+// Reduces reports whether the step takes a sum or a maximum along the keys, apart from its products.
+func (t *Tiled) Reduces() bool {
+	return slices.ContainsFunc(t.Code, func(instr TileInstr) bool {
+		return instr.Op == SweepTile && slices.ContainsFunc(instr.Formula.Stores, func(store Store) bool { return store.Reduce != 0 })
+	})
 }
 
 // Work returns the multiply-adds and the pointwise operations for one score.

@@ -48,13 +48,18 @@ func (s *stage) compile(transposes ir.Table[*ir.Node]) {
 			if first, needed := c.first[in]; !needed || c.first[v] < first {
 				c.first[in] = c.first[v]
 			}
-			c.last[in] = max(c.last[in], c.first[v])
+			if c.last[in] = max(c.last[in], c.first[v]); v.kind == applied && v.perKey && !v.scored { // each sweep computes a mask again
+				c.last[in] = max(c.last[in], c.last[v])
+			}
 			c.rounded[in] = c.rounded[in] || in.scored && (c.rounded[v] || v.node.Op == ir.ReduceMax || v.node.Op == ir.Equal)
 		}
 	}
 	for round := range rounds {
 		for _, v := range c.due(multiplied, round) {
 			c.score(v)
+		}
+		for _, v := range c.due(drawn, round) {
+			c.draw(v)
 		}
 		c.sweepRow(round)
 		c.sweepTile(round)
@@ -180,6 +185,12 @@ func (c *tileCoder) score(v *tileValue) {
 		instr.Terms = append(instr.Terms, Term{A: c.factor(factorOf{pair[0], false, !trans.A}), B: c.factor(factorOf{pair[1], true, trans.B})})
 	}
 	c.step.Code = append(c.step.Code, instr)
+}
+
+func (c *tileCoder) draw(v *tileValue) {
+	keys := v.node.In[0]
+	draws := &TileDraws{Keys: c.operand(keys, TileArray{}), Words: int(keys.Shape[1]), Draws: v.node.Shape[1], Place: c.placed(v.view)}
+	c.step.Code = append(c.step.Code, TileInstr{Op: Draw, Out: c.hold(v), Draws: draws})
 }
 
 func (c *tileCoder) weigh(v *tileValue) {

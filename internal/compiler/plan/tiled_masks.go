@@ -163,7 +163,7 @@ func (b *bounder) bound(area rectangle, unknown interval) {
 			x = interval{v.node.Value(), v.node.Value()}
 		case b.data[i] != nil:
 			x = a.extremes(b.data[i][int(a.Offset)+area.query*int(a.Query)+area.key*int(a.Key):], area, len(a.Planes))
-		case v.kind == loaded && v.perKey:
+		case v.kind == loaded && v.perKey, v.kind == drawn:
 			x = anything
 		case v.kind == applied && v.perKey:
 			x = applyToIntervals(v.node.Op, b.intervals[in[0]], b.intervals[in[1]], b.intervals[in[2]])

@@ -32,6 +32,7 @@ type valueKind uint8
 const (
 	filled valueKind = iota
 	loaded
+	drawn      // at random, as dropout does
 	multiplied // from queries and keys
 	applied    // pointwise
 	reduced    // along the keys
@@ -108,6 +109,8 @@ func (s *stage) value(n *ir.Node, through view) *tileValue {
 		for _, in := range n.In {
 			v.reads(s.value(in, through))
 		}
+	case n.Op == ir.Random && through == perScore(s.Scores) && divides(ir.Dim(s.Keys), n.Shape[1]):
+		v.kind, v.perKey = drawn, true
 	default:
 		v.kind, v.perKey = loaded, key != 0
 	}
