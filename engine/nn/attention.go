@@ -3,7 +3,6 @@ package nn
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"gorgonia.org/tensor"
 
@@ -56,27 +55,28 @@ func project(s Scope, o options, sources [3]expr.Value, widths [3]int) (parts [3
 		return s.Param(name, expr.Uniform(math.Sqrt(6/float64(outputs+inputs))), outputs, inputs)
 	}
 	starts := [4]int{0, widths[0], widths[0] + widths[1], widths[0] + widths[1] + widths[2]}
-	if features := sources[0].Len(-1); features == sources[1].Len(-1) {
-		packed := xavier("in_proj_weight", starts[3], features)
-		if sources[0] == sources[1] { // one product, whose gradient can be fused with its update
-			all := sources[0].MatMul(packed.T())
-			for i := range parts {
-				parts[i] = all.Slice(-1, starts[i], starts[i+1])
-			}
+	var weights [3]expr.Value
+	var packed expr.Value
+	features := sources[0].Len(-1)
+	if features == sources[1].Len(-1) {
+		packed = xavier("in_proj_weight", starts[3], features)
+	}
+	for i, name := range []string{"q_proj_weight", "k_proj_weight", "v_proj_weight"} {
+		if features == sources[1].Len(-1) {
+			weights[i] = packed.Slice(0, starts[i], starts[i+1])
 		} else {
-			for i, x := range sources {
-				parts[i] = x.MatMul(packed.Slice(0, starts[i], starts[i+1]).T())
-			}
-		}
-	} else {
-		for i, name := range []string{"q_proj_weight", "k_proj_weight", "v_proj_weight"} {
-			parts[i] = sources[i].MatMul(xavier(name, widths[i], sources[i].Len(-1)).T())
+			weights[i] = xavier(name, widths[i], sources[i].Len(-1))
 		}
 	}
+	bias := s.g.Full(0.0, starts[3])
 	if !o.noBias {
-		bias := s.Param("in_proj_bias", nil, starts[3])
-		for i, part := range parts {
-			parts[i] = part.Add(bias.Slice(0, starts[i], starts[i+1]))
+		bias = s.Param("in_proj_bias", nil, starts[3])
+	}
+	for i, x := range sources {
+		if sources[0] == sources[1] { // one product, with the bias as its epilogue
+			parts[i] = x.MatMul(packed.T()).Add(bias).Slice(-1, starts[i], starts[i+1])
+		} else {
+			parts[i] = x.MatMul(weights[i].T()).Add(bias.Slice(0, starts[i], starts[i+1]))
 		}
 	}
 	return parts
@@ -101,7 +101,11 @@ func attend(s Scope, query, key, value expr.Value, o options) expr.Value {
 	}
 	seen, bias := o.visible(g, queries, keys)
 	if o.mask != nil || o.lengths != nil { // padding may hold NaN, which a weight of 0 would pass on
-		anyone := seen.Broadcast(slices.Replace(query.Shape(), query.Rank()-1, query.Rank(), key.Len(-2))...).Max(-3, -2, expr.Keep).T()
+		anyone := seen
+		if o.mask == nil || o.mask.Rank() < 2 || o.mask.Len(-2) == 1 { // the last query sees all that any does
+			anyone, _ = o.visible(g, queries.Max(0, expr.Keep), keys)
+		}
+		anyone = anyone.And(g.Full(true, 1, 1, key.Len(-2))).Max(-3, -2, expr.Keep).T()
 		key, value = expr.Select(anyone, key, 0), expr.Select(anyone, value, 0)
 	}
 	// byKeyHead multiplies the matrices of several heads by the one that they share.
