@@ -95,10 +95,8 @@ func newTiledStep(r *runner, t *plan.Tiled) *tiledStep {
 	return s
 }
 
-// keysOf returns those that a block needs from a strip on. Their count may be negative.
-func (s *tiledStep) keysOf(block, strip int) span {
-	keys := s.Visible[block]
-	return span{keys.First, keys.End - keys.First}.overlap(span{strip, s.strip})
+func (s *tiledStep) keysOf(block int) span {
+	return span{s.Visible[block].First, s.Visible[block].End - s.Visible[block].First}
 }
 
 // take returns the offset of so many more bytes.
@@ -195,9 +193,11 @@ func (s *tiledStep) compileProduct(instr *tiledInstr) {
 		}
 		for block := range s.Visible {
 			for strip := 0; strip < s.Keys; strip += s.strip {
-				if keys := s.keysOf(block, strip); keys.count > 0 {
-					m, n, _ := t.sizes(instr.Op, s.Height(block), keys.count)
-					s.note(t.prepare(m, n))
+				for _, visible := range [...]span{s.keysOf(block), {0, s.Keys}} {
+					if keys := visible.overlap(span{strip, s.strip}); keys.count > 0 {
+						m, n, _ := t.sizes(instr.Op, s.Height(block), keys.count)
+						s.note(t.prepare(m, n))
+					}
 				}
 			}
 		}

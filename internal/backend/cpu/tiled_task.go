@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/violin/violin/internal/backend/cpu/kernel"
@@ -65,8 +66,7 @@ func (s *tiledStep) packKeys(w *tiledWorker, group int) {
 // tile is a block of queries with a strip of their keys.
 type tile struct {
 	plane, query, queries int
-	keys                  span
-	first, last           bool           // of the block's tiles
+	visible, keys         span           // those that the block needs, and those of them in the strip
 	own, sums             unsafe.Pointer // the memory of the block, and of its part
 }
 
@@ -76,30 +76,58 @@ func (s *tiledStep) part(w *tiledWorker, group, part int, sums unsafe.Pointer) {
 	if s.strip == s.Keys {
 		together = 1
 	}
+	var room [stripBlocks]tile
 	for first := part; first < blocks; first += together * s.parts {
+		tiles := room[:min(together, ceilDiv(blocks-first, s.parts))]
+		for i := range tiles {
+			tiles[i] = s.start(w, group, first+i*s.parts)
+			tiles[i].own, tiles[i].sums = w.packedA.at(s.local+i*s.perBlock), sums
+		}
 		for strip := 0; strip < s.Keys; strip += s.strip {
-			for i := range min(together, ceilDiv(blocks-first, s.parts)) {
-				plane, block := (first+i*s.parts)/len(s.Visible), (first+i*s.parts)%len(s.Visible)
-				keys := s.keysOf(block, strip)
-				if keys.count <= 0 {
-					continue
+			for i := range tiles {
+				t := &tiles[i]
+				if t.keys = t.visible.overlap(span{strip, s.strip}); t.keys.count > 0 && !s.compute(w, t) {
+					t.visible, t.keys = span{0, s.Keys}, span{0, s.Keys} // a stage with a maximum has one strip
+					s.compute(w, t)
 				}
-				s.compute(w, &tile{
-					plane: group*s.Group + plane, query: block * plan.TileQueries, queries: s.Height(block), keys: keys,
-					first: keys.first == s.Visible[block].First, last: keys.end() == s.Visible[block].End,
-					own: w.packedA.at(s.local + i*s.perBlock), sums: sums,
-				})
 			}
 		}
 	}
 }
 
-func (s *tiledStep) compute(w *tiledWorker, t *tile) {
+// start returns one of a group's blocks.
+func (s *tiledStep) start(w *tiledWorker, group, index int) tile {
+	block := index % len(s.Visible)
+	t := tile{plane: group*s.Group + index/len(s.Visible), query: block * plan.TileQueries, queries: s.Height(block), visible: s.keysOf(block)}
+	for i := 0; s.Provisional && i < len(s.Arrays); i++ {
+		if a := &s.Arrays[i]; a.Residence == plan.TileOperand && a.Key == 0 && a.Features == 0 && !s.trusts(w, &t, i) {
+			t.visible = span{0, s.Keys}
+		}
+	}
+	return t
+}
+
+// trusts reports whether an array, which has a value for each query, lets a block skip its hidden keys.
+func (s *tiledStep) trusts(w *tiledWorker, t *tile, array int) bool {
+	if !s.Provisional || t.visible.count == s.Keys {
+		return true
+	}
+	first := s.locate(w, array, t.plane, t.query)
+	for query := range t.queries {
+		if math.Abs(s.Load(unsafe.Add(first, query*s.arrays[array].query))) > plan.Moderate {
+			return false
+		}
+	}
+	return true
+}
+
+// compute runs the code on a tile. It stops, and reports false, if the block turns out to need all its keys.
+func (s *tiledStep) compute(w *tiledWorker, t *tile) bool {
 	for array := range s.arrays {
 		w.at[array] = s.locate(w, array, t.plane, t.query)
 	}
 	for _, p := range s.packs {
-		if a, features := s.arrays[p.array], s.Arrays[p.array].Features; t.first && !p.perKey {
+		if a, features := s.arrays[p.array], s.Arrays[p.array].Features; t.keys.first == t.visible.first && !p.perKey {
 			s.move(w, matrix{unsafe.Add(t.own, p.offset), features * s.Size, s.Size}, matrix{w.at[p.array], a.query, a.feature}, t.queries, features)
 		}
 	}
@@ -113,8 +141,14 @@ func (s *tiledStep) compute(w *tiledWorker, t *tile) {
 			s.multiply(w, instr, t)
 		default:
 			s.sweep(w, instr, t)
+			for _, a := range instr.formula.Arrays {
+				if a.Reduce == ir.ReduceMax && !s.trusts(w, t, a.Buffer) {
+					return false
+				}
+			}
 		}
 	}
+	return true
 }
 
 func (s *tiledStep) sweep(w *tiledWorker, instr *tiledInstr, t *tile) {
@@ -137,12 +171,12 @@ func (s *tiledStep) multiply(w *tiledWorker, instr *tiledInstr, t *tile) {
 		case plan.Score:
 			term.run(&w.tiles, unsafe.Add(t.own, term.a), w.packedA.at(term.b+skipped), w.packedA.at(instr.out), m, n, k, i > 0)
 		case plan.OverKeys:
-			term.run(&w.tiles, w.packedA.at(term.a), w.packedA.at(term.b+skipped*term.features), unsafe.Add(t.own, instr.out), m, n, k, i > 0 || !t.first)
+			term.run(&w.tiles, w.packedA.at(term.a), w.packedA.at(term.b+skipped*term.features), unsafe.Add(t.own, instr.out), m, n, k, i > 0 || t.keys.first > t.visible.first)
 		default:
 			term.run(&w.tiles, unsafe.Add(t.own, term.a), w.packedA.at(term.b), unsafe.Add(t.sums, instr.out+skipped), m, n, k, true)
 		}
 	}
-	if a, features := s.arrays[instr.Out], s.Arrays[instr.Out].Features; instr.Op == plan.OverKeys && t.last {
+	if a, features := s.arrays[instr.Out], s.Arrays[instr.Out].Features; instr.Op == plan.OverKeys && t.keys.end() == t.visible.end() {
 		s.move(w, matrix{w.at[instr.Out], a.query, a.feature}, matrix{unsafe.Add(t.own, instr.out), features * s.Size, s.Size}, t.queries, features)
 	}
 }

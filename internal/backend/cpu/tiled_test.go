@@ -50,7 +50,7 @@ var attentionCases = []attentionCase{
 	}, false},
 	{"added -Inf", 40, 40, 1, 1, 4, addedMask(math.Inf(-1), false), true},
 	{"added -1e30", 40, 40, 1, 1, 4, addedMask(-1e30, false), true},
-	{"added -1e30 and padding", 40, 40, 2, 1, 4, addedMask(-1e30, true), false},
+	{"added -1e30 and padding", 40, 40, 2, 1, 4, addedMask(-1e30, true), true},
 	{"added -3", 40, 40, 1, 1, 4, addedMask(-3, false), false},
 	{"dropout and a cap", 40, 48, 2, 1, 4, func(b *ir.Builder, scores, ahead, free *ir.Node) (_, _ *ir.Node) {
 		weights, total := causalWeights(b, b.Add(b.Apply(ir.Tanh, scores), b.Stop(free)), ahead, nil)

@@ -118,7 +118,11 @@ func newScoreSet(product *Node) *scoreSet {
 // readBy reports whether n can take its operand i, a value of the set, by blocks of queries.
 func (s *scoreSet) readBy(n *Node, i int, sets Table[*scoreSet]) bool {
 	shape := n.In[i].Shape
-	if last := len(shape) - 1; n.Op.Reduces() {
+	if n.Op.Reduces() {
+		last := len(shape) - 1
+		for shape[last] == 1 {
+			last--
+		}
 		s.reduced = true
 		return shape[last] == Dim(s.Keys) && n.Shape.Equal(shape.With(last, 1))
 	}

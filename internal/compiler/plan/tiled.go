@@ -12,6 +12,8 @@ const (
 	TileQueries = 32
 	// TileKeys is the unit in which hidden keys are skipped.
 	TileKeys = 16
+	// Moderate bounds the size of a score that is not hidden.
+	Moderate = 1e7
 )
 
 // Tiled computes a stage of attention by blocks of queries, so that no more than a tile of scores,
@@ -22,7 +24,11 @@ type Tiled struct {
 	Group, Queries, Keys int
 	// Visible has the keys that each block of a plane needs. The others would add nothing to any result.
 	Visible []KeyRange
-	Arrays  []TileArray
+	// Provisional is set if that rests on a mask that is large but finite. Then a block needs all its keys, as one of
+	// its queries may see none, unless each maximum that it takes and each operand that has a value for a query is Moderate.
+	// No product over queries comes before such a maximum.
+	Provisional bool
+	Arrays      []TileArray
 	// Code runs for each block.
 	Code []TileInstr
 }

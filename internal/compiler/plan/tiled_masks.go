@@ -11,11 +11,9 @@ import (
 // finite, so that a skipped key passes on no NaN that a weight of 0 would have.
 
 const (
-	// hiding is the least that a mask must subtract to stand for -Inf. It then hides a key
-	// only from queries that plainly see another.
-	hiding = 1e8
-	// moderate bounds the scores that such a mask is taken to outweigh.
-	moderate = 1e6
+	// hiding is the least that a mask must subtract to stand for -Inf. That outweighs any moderate
+	// score, but not a shift that such a mask has made, so a run checks those.
+	hiding = 10 * Moderate
 	// largestConstant is the most elements that are computed while planning, for one node.
 	largestConstant = 1 << 22
 )
@@ -27,6 +25,14 @@ var anything = interval{math.Inf(-1), math.Inf(1)}
 
 func (x interval) zero() bool  { return x == interval{} }
 func (x interval) hides() bool { return x.high <= -hiding }
+
+// valid returns anything in place of NaN.
+func (x interval) valid() interval {
+	if x.low <= x.high {
+		return x
+	}
+	return anything
+}
 
 func (x interval) with(y interval) interval {
 	return interval{min(x.low, y.low), max(x.high, y.high)}
@@ -45,8 +51,8 @@ type bounder struct {
 	softly    bool // a finite mask has been taken to hide a key
 }
 
-// visible returns the keys that each block needs in any stage.
-func (a *attention) visible() (ranges []KeyRange) {
+// visible returns the keys that each block needs in any stage, and whether a finite mask hides some.
+func (a *attention) visible() (ranges []KeyRange, softly bool) {
 	var stages []*bounder
 	for _, s := range a.stages {
 		stages = append(stages, newBounder(s))
@@ -63,14 +69,22 @@ func (a *attention) visible() (ranges []KeyRange) {
 		for hidden(keys.First) {
 			keys.First += TileKeys
 		}
-		for _, b := range stages {
-			if b.softly && !b.eachSees(query, queries, keys) {
-				keys = KeyRange{0, a.Keys}
-			}
-		}
 		ranges = append(ranges, keys)
 	}
-	return ranges
+	softly = slices.ContainsFunc(stages, func(b *bounder) bool { return b.softly })
+	if softly && slices.ContainsFunc(a.stages, (*stage).weighsEarly) {
+		return slices.Repeat([]KeyRange{{0, a.Keys}}, len(ranges)), false
+	}
+	return ranges, softly
+}
+
+// weighsEarly reports whether a product reads scores before all maxima are known. Such a block cannot start again.
+func (s *stage) weighsEarly() bool {
+	return slices.ContainsFunc(s.values, func(product *tileValue) bool {
+		return product.kind == weighed && slices.ContainsFunc(s.values, func(v *tileValue) bool {
+			return v.kind == reduced && v.node.Op == ir.ReduceMax && v.round > product.round+1
+		})
+	})
 }
 
 func newBounder(s *stage) *bounder {
@@ -118,16 +132,41 @@ func (s *staging) constant(n *ir.Node) []float64 {
 	return data
 }
 
+// limits returns an interval that holds all of n whatever the inputs, such as 0 to 1 for a comparison.
+func (s *staging) limits(n *ir.Node) interval {
+	x, known := s.limited[n]
+	if known {
+		return x
+	}
+	switch x = anything; {
+	case n.Op == ir.Fill:
+		x = interval{n.Value(), n.Value()}
+	case n.Op == ir.Less, n.Op == ir.LessEqual, n.Op == ir.Equal, n.Op == ir.Input && n.Source().Kind == ir.Boolean:
+		x = interval{0, 1}
+	case slices.Contains([]ir.Op{ir.Reshape, ir.Broadcast, ir.Transpose, ir.Slice, ir.Gather, ir.ReduceMax}, n.Op):
+		x = s.limits(n.In[0])
+	case slices.Contains(maskOps, n.Op):
+		last := len(n.In) - 1
+		x = applyToIntervals(n.Op, s.limits(n.In[0]), s.limits(n.In[min(1, last)]), s.limits(n.In[last]))
+	}
+	s.limited[n] = x.valid()
+	return s.limited[n]
+}
+
 // addsNothing reports whether an area leaves every sink as it is.
 func (b *bounder) addsNothing(area rectangle) bool {
-	b.bound(area, anything)
+	b.bound(area)
 	for i, v := range b.values {
 		if v.kind != reduced && v.kind != weighed {
 			continue
 		}
 		for _, in := range v.in {
 			x := b.intervals[slices.Index(b.values[:i], in)]
-			if v.node.Op == ir.ReduceMax && !x.hides() || v.node.Op != ir.ReduceMax && !x.zero() {
+			idle := x.zero()
+			if v.node.Op == ir.ReduceMax {
+				idle = x.hides() || x.high <= b.limits(in.node).low
+			}
+			if !idle {
 				return false
 			}
 		}
@@ -135,43 +174,22 @@ func (b *bounder) addsNothing(area rectangle) bool {
 	return true
 }
 
-// eachSees reports whether no mask hides, from each of some queries, the first key or that on its diagonal.
-func (b *bounder) eachSees(first, count int, keys KeyRange) bool {
-	sees := func(query, key int) bool {
-		b.bound(rectangle{query, 1, key, 1}, interval{-moderate, moderate})
-		for i, v := range b.values {
-			if v.kind == applied && v.node.Op == ir.Exp && b.intervals[b.inputs[i][0]].low <= -hiding/2 {
-				return false
-			}
-		}
-		return true
-	}
-	for query := first; query < first+count; query++ {
-		if !sees(query, keys.First) && !sees(query, min(max(query+b.Keys-b.queries, keys.First), keys.End-1)) {
-			return false
-		}
-	}
-	return true
-}
-
-// bound finds the intervals over an area, given that of the products and of what each query has.
-func (b *bounder) bound(area rectangle, unknown interval) {
+// bound finds the intervals over an area.
+func (b *bounder) bound(area rectangle) {
 	for i, v := range b.values {
-		x := unknown
+		x := anything
 		switch in, a := b.inputs[i], &b.strides[i]; {
 		case v.kind == filled:
 			x = interval{v.node.Value(), v.node.Value()}
 		case b.data[i] != nil:
 			x = a.extremes(b.data[i][int(a.Offset)+area.query*int(a.Query)+area.key*int(a.Key):], area, len(a.Planes))
-		case v.kind == loaded && v.perKey, v.kind == drawn:
-			x = anything
+		case v.kind == loaded:
+			x = b.limits(v.node)
 		case v.kind == applied && v.perKey:
 			x = applyToIntervals(v.node.Op, b.intervals[in[0]], b.intervals[in[1]], b.intervals[in[2]])
 			x = interval{b.f.DType().Round(x.low), b.f.DType().Round(x.high)}
 		}
-		if !(x.low <= x.high) {
-			x = anything
-		}
+		x = x.valid()
 		b.intervals[i], b.softly = x, b.softly || v.scored && x.hides() && !math.IsInf(x.high, -1)
 	}
 }

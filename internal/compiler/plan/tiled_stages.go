@@ -23,6 +23,7 @@ type staging struct {
 	near       ir.Table[*ir.Scores]
 	attentions []*attention
 	constants  map[*ir.Node][]float64
+	limited    map[*ir.Node]interval
 }
 
 // attention is the stages that share some scores.
@@ -37,7 +38,8 @@ func (t Target) tile(f *ir.Func) (*ir.Func, tiledSteps, error) {
 	if !t.Tiled {
 		return f, nil, nil
 	}
-	s := &staging{f: f, scores: f.Scores(), ready: ir.NewTable[int](f), near: ir.NewTable[*ir.Scores](f), constants: map[*ir.Node][]float64{}}
+	s := &staging{f: f, scores: f.Scores(), ready: ir.NewTable[int](f), near: ir.NewTable[*ir.Scores](f)}
+	s.constants, s.limited = map[*ir.Node][]float64{}, map[*ir.Node]interval{}
 	for _, n := range f.Nodes() {
 		s.place(n)
 	}
@@ -48,9 +50,9 @@ func (t Target) tile(f *ir.Func) (*ir.Func, tiledSteps, error) {
 		for _, stage := range a.stages {
 			stage.expand()
 		}
-		visible := a.visible()
+		visible, softly := a.visible()
 		for _, stage := range a.stages {
-			stage.step = &Tiled{Stack: a.Stack, Group: a.Queries / a.queries, Queries: a.queries, Keys: a.Keys, Visible: visible}
+			stage.step = &Tiled{Stack: a.Stack, Group: a.Queries / a.queries, Queries: a.queries, Keys: a.Keys, Visible: visible, Provisional: softly}
 		}
 	}
 	return s.rebuild()
