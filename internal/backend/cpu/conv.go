@@ -25,11 +25,21 @@ func pickConvStep(c convolution) step {
 	if c.Op == ir.ConvFilter {
 		direct = &filterStep{convolution: c}
 	}
-	// Transforms round a result by its whole tile. Float64 keeps the plain sums, and so do signals, which may be causal.
-	if c.Compiled() && c.dtype == ir.Float32 && min(c.Window.Size[0], c.Window.Size[1]) > 1 {
+	// With transforms, a result's rounding depends on its whole tile. Float64 keeps the plain sums, and so does a causal window.
+	if c.Compiled() && c.dtype == ir.Float32 && !mayBeCausal(&c.Window) {
 		return &winogradStep{convolution: c, direct: direct}
 	}
 	return direct
+}
+
+// mayBeCausal reports whether a window is a line that is not known to reach both ways from its place.
+func mayBeCausal(w *ir.Window) bool {
+	for axis, size := range w.Size {
+		if w.Size[1-axis] == 1 && 0 < w.Pad[axis] && w.Pad[axis] < (size-1)*w.Dilation[axis] {
+			return false
+		}
+	}
+	return min(w.Size[0], w.Size[1]) == 1
 }
 
 // convolution is what the three ops share.

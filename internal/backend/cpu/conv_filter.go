@@ -54,9 +54,15 @@ func (s *filterStep) bind(int) {
 		}
 	}
 	s.writer = s.liner(kernel.Line{Count: w.Size[1], ToStep: s.Size, FromStep: s.Size})
-	s.partials.reduce = ir.Sum
-	s.partials.bind(s.runner, s.parts, s.bytes(s.Filter)/s.Size)
+	s.bindParts(&s.partials, s.parts)
 	s.compile()
+}
+
+// bindParts prepares to sum the filter in so many parts. They last only for the step, and so all steps share their memory.
+func (c *convolution) bindParts(p *partials, parts int) {
+	p.reduce, p.memory = ir.Sum, c.shared
+	p.bind(c.runner, parts, c.bytes(c.Filter)/c.Size)
+	c.shared = p.memory
 }
 
 func (s *filterStep) tasks() int { return s.stack * s.parts * s.slabs }

@@ -48,6 +48,9 @@ func newBilinear(op ir.Op, w *ir.Window, axis, m int) (b bilinear, ok bool) {
 	if op == ir.ConvImage {
 		phases, size = phasesOf(w, axis), w.Image[axis]
 	}
+	if dilation := w.Dilation[axis]; w.Stride[axis] == 1 && dilation > 1 && m > 1 {
+		phases = phases[0].comb(min(dilation, kernel.MaxSide))
+	}
 	stride, step := phases[0].stride, phases[0].step
 	var pieces []correlation
 	first, last, points := math.MaxInt, math.MinInt, 0
@@ -89,6 +92,18 @@ func newBilinear(op ir.Op, w *ir.Window, axis, m int) (b bilinear, ok bool) {
 		}
 	}
 	return b, true
+}
+
+// comb cuts a slide without strides into phases, whose places lie step apart. Taps that far apart are then neighbours.
+func (s slide) comb(step int) (phases []slide) {
+	for first := range step {
+		p := slide{size: s.size, stride: step, first: first, step: step}
+		for _, t := range s.taps {
+			p.taps = append(p.taps, tap{t.index, t.offset + first})
+		}
+		phases = append(phases, p)
+	}
+	return phases
 }
 
 // toomCook returns one point's row of each matrix, for m results of r taps.

@@ -17,8 +17,9 @@ import (
 // A task takes some rows of C, for a band of strips, through its part of the sum.
 type winogradStep struct {
 	convolution
-	direct step
-	chosen bool
+	direct      step
+	chosen      bool
+	directBound bool
 
 	source, target side
 	algorithm      algorithm
@@ -44,7 +45,8 @@ func (s *winogradStep) bind(rows int) {
 			direct.after = nil
 		}
 	}
-	if s.direct.bind(rows); !s.chosen {
+	if s.directBound = false; !s.chosen {
+		s.bindDirect()
 		return
 	}
 	s.strip = kernel.SpectralGroups * s.Lanes
@@ -52,13 +54,20 @@ func (s *winogradStep) bind(rows int) {
 	if s.forFilter() {
 		s.cutFilter()
 		s.workers = s.workers[:min(len(s.workers), s.tasks())]
-		s.partials.reduce = ir.Sum
-		s.partials.bind(s.runner, s.parts, s.bytes(s.Filter)/s.Size)
+		s.bindParts(&s.partials, s.parts)
 	} else {
 		s.cutWithCells(rows)
 	}
 	s.prepareTilers()
 	s.compile()
+}
+
+// bindDirect waits until the direct step is needed, which spares most programs its kernels.
+func (s *winogradStep) bindDirect() {
+	if !s.directBound {
+		s.direct.bind(s.rows)
+		s.directBound = s.failure == nil
+	}
 }
 
 func (s *winogradStep) tasks() int {
@@ -143,12 +152,16 @@ func (s *winogradStep) run() {
 	for i := range s.workers {
 		finite = s.workers[i].grid.Finite() && finite
 	}
-	if !finite {
-		s.direct.run()
-		s.after.allCells()
-	} else if s.forFilter() {
+	if finite {
 		s.partials.combine(s.buffers[s.Filter])
+		return
 	}
+	if s.bindDirect(); !s.directBound {
+		s.fault, s.failure = s.failure, nil
+		return
+	}
+	s.direct.run()
+	s.after.allCells()
 }
 
 // filterTransform is the job that fills the shared memory, by stack, strip and slab.

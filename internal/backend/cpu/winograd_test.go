@@ -17,8 +17,8 @@ import (
 
 // Summed over the points, the three matrices must give 1 where a tap joins two places, and else 0.
 func TestBilinearAlgorithmsAreCorrelations(t *testing.T) {
-	for i := range 7 * 3 * 2 * mostResults {
-		size, stride, dilation, m := 1+i%7, 1+i/7%3, 1+i/21%2, 1+i/42
+	for i := range 7 * 3 * 3 * mostResults {
+		size, stride, dilation, m := 1+i%7, 1+i/7%3, 1+i/21%3, 1+i/63
 		w := signal(40, size, stride, 2, dilation)
 		for _, op := range []ir.Op{ir.Conv, ir.ConvImage} {
 			b, _ := newBilinear(op, &w, 1, m)
@@ -114,8 +114,8 @@ func TestWinogradOnRandomShapes(t *testing.T) {
 		var w ir.Window
 		var far pair
 		for axis := range far {
-			w.Size[axis], w.Stride[axis], w.Dilation[axis] = 2+random.IntN(4), 1+random.IntN(5)/4, 1
-			w.Image[axis], w.Pad[axis], far[axis] = w.Size[axis]+random.IntN(16), random.IntN(4), random.IntN(4)
+			w.Size[axis], w.Stride[axis], w.Dilation[axis] = 2+random.IntN(4), 1+random.IntN(5)/4, 1+random.IntN(6)/5
+			w.Image[axis], w.Pad[axis], far[axis] = w.Size[axis]*w.Dilation[axis]+random.IntN(16), random.IntN(4), random.IntN(4)
 		}
 		l := layer{1 + random.IntN(5)/4, 1 + random.IntN(3), 24 + random.IntN(24), 24 + random.IntN(24), backendtest.Must(w.Fit(far))(t)}
 		fast += checkWinograd(t, l, random)
@@ -135,6 +135,8 @@ func TestEachWayToCutWinograd(t *testing.T) {
 		layers["a shared filter"] = layer{2, 7, 70, 79, square(15, 3, 1, 1)}
 		layers["tiles in the padding"] = layer{1, 2, 32, 32, square(30, 3, 1, 21)}
 		layers["tiny planes"] = layer{1, 40, 32, 48, square(2, 3, 1, 1)}
+		layers["a signal"] = layer{1, 2, 64, 64, signal(1001, 5, 1, 2, 1)}
+		layers["a dilation"] = layer{1, 2, 32, 32, backendtest.Must(ir.Window{Image: pair{29, 31}, Size: pair{3, 3}, Stride: pair{1, 1}, Pad: pair{2, 2}, Dilation: pair{2, 2}}.Fit(pair{2, 2}))(t)}
 		layers["a stride"] = layer{1, 3, 64, 64, square(32, 4, 2, 1)}
 	}
 	for name, l := range layers {
@@ -169,6 +171,23 @@ func TestWinogradKeepsNonFiniteValuesInPlace(t *testing.T) {
 				if !slices.EqualFunc(got[i], want[i], same) || fast != len(convOps) {
 					t.Errorf("%s: %v with %d fast steps is wrong around a pixel of %v", level, op, fast, value)
 				}
+			}
+		}
+	}
+}
+
+func TestTheFutureLeavesNoTraceInACausalConvolution(t *testing.T) {
+	const length, now = 64, 30
+	for _, pad := range []int{0, 2} {
+		l := layer{1, 1, 32, 32, signal(length, 3, 1, pad, 1)}
+		f, results := l.function(t, ir.Float32, ir.Conv), l.window.Result[1]
+		args := backendtest.Arguments(rand.New(rand.NewPCG(1, 2)), f, 1)
+		before, _ := convolved(t, "", 1, f, args)
+		args[0][now] += 1000
+		after, _ := convolved(t, "", 1, f, args)
+		for i := range before[0] {
+			if sees := i%results+2-pad >= now && i%results-pad <= now; sees == (before[0][i] == after[0][i]) {
+				t.Fatalf("with padding %d, result %d went from %v to %v", pad, i, before[0][i], after[0][i])
 			}
 		}
 	}
