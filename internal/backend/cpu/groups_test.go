@@ -42,14 +42,7 @@ func TestGroupsOfRandomShapes(t *testing.T) {
 
 func TestGroupsNeedNoCopies(t *testing.T) {
 	f := layer{6, 4, 2, 3, square(7, 3, 1, 1)}.grouped(t, ir.Float32, ir.Interleaving{Image: true, Result: true})
-	var shapes []ir.Shape
-	for _, in := range slices.Concat(f.Inputs(), f.Inputs()) {
-		shapes = append(shapes, in.Shape)
-	}
-	slopes := function(t, ir.Float32, func(b *ir.Builder, in nodes) nodes {
-		_, slopes := b.JVP(f, in[:3], in[3:])
-		return slopes
-	}, shapes...)
+	slopes := slopesOf(t, f)
 	p := backendtest.Must(plan.Target{Strided: true}.Build(slopes, 0))(t)
 	if slices.ContainsFunc(p.Steps, func(s plan.Step) bool { _, copies := s.(*plan.Copy); return copies }) {
 		t.Errorf("the plan has copies:\n%v", p)

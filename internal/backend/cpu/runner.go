@@ -75,6 +75,8 @@ func newRunner(m *machine, p *plan.Plan) *runner {
 			next = newFusedStep(r, s)
 		case *plan.Product:
 			next = newProductStep(r, s)
+		case *plan.Channelwise:
+			next = newChannelStep(r, s)
 		case *plan.Copy:
 			next = &copyStep{runner: r, Copy: s}
 		case *plan.Threshold:

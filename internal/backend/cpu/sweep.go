@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/violin/violin/internal/backend/cpu/kernel"
@@ -39,6 +40,16 @@ func planeSweeper(r *runner, f *plan.Fused, rowAxis int) sweeper {
 
 // shape sets the domain.
 func (s *sweeper) shape(rows, cols int, layout kernel.Layout) {
+	if s.place(rows, cols); slices.ContainsFunc(s.walks, func(w walk) bool { return w.Walk != nil }) {
+		layout = max(layout, kernel.Cached)
+	}
+	var err error
+	s.sweep, err = s.Sweep(s.formula, cols, layout)
+	s.note(err)
+}
+
+// place is shape without the kernel.
+func (s *sweeper) place(rows, cols int) {
 	s.rows, s.cols = rows, cols
 	s.strides, s.produced = s.strides[:0], -1
 	for i, a := range s.formula.Arrays {
@@ -56,13 +67,9 @@ func (s *sweeper) shape(rows, cols int, layout kernel.Layout) {
 		}
 		if w.Walk != nil {
 			next.offset, next.row = w.Offset.At(s.runner.rows)*s.Size, w.row.At(s.runner.rows)*s.Size
-			layout = max(layout, kernel.Cached)
 		}
 		s.strides = append(s.strides, next)
 	}
-	var err error
-	s.sweep, err = s.Sweep(s.formula, cols, layout)
-	s.note(err)
 }
 
 // reserveFor gives workers the memory that the sweep needs.

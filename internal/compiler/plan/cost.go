@@ -63,6 +63,10 @@ func operations(step Step, rows int) (count int64) {
 		return product(s.Stack) * int64(s.Scores()) * int64(2*multiplyAdds+pointwise)
 	case *Linalg:
 		return s.operations(rows)
+	case *Channelwise:
+		for _, stage := range s.Stages {
+			count += operations(stage, rows)
+		}
 	case *Loop:
 		for _, inner := range s.Body.Steps {
 			count += int64(s.Count) * operations(inner, rows)

@@ -15,6 +15,7 @@ type emitter struct {
 	buffers []Buffer
 	steps   []Step
 	labels  map[Step][]string
+	regions map[*ir.Func]*Channelwise // the steps that stand for some loops' bodies
 }
 
 func newEmitter(f *ir.Func, t *timetable) *emitter {
@@ -85,6 +86,9 @@ func (e *emitter) step(g *group) (Step, error) {
 	case ir.Factor, ir.Solve, ir.Invert:
 		return e.linalg(n), nil
 	case ir.Loop:
+		if e.regions[n.Scan().Body] != nil {
+			return e.channelwise(n), nil
+		}
 		if t := e.tiledSteps[n.Scan().Body]; t != nil {
 			return e.tiled(n, t), nil
 		}

@@ -62,6 +62,12 @@ func Describe(step Step) string {
 		return fmt.Sprintf("loop of %d steps", s.Count)
 	case *Tiled:
 		return s.String()
+	case *Channelwise:
+		var stages []string
+		for _, stage := range s.Stages {
+			stages = append(stages, Describe(stage))
+		}
+		return "by channels: " + strings.Join(stages, ", then ")
 	case *Threshold:
 		return "threshold"
 	case *Gather:

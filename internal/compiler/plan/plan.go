@@ -250,6 +250,8 @@ type Target struct {
 	// Strided fused steps may have outer axes and Strided access. They then read slices and
 	// broadcasts, and reduce, along any axes without a copy.
 	Strided bool
+	// Channelwise is set if the device runs such steps, which need Strided ones.
+	Channelwise bool
 	// ProductEpilogues and ConvEpilogues let those steps take in any fused step that reads their result.
 	// They need Strided.
 	ProductEpilogues, ConvEpilogues bool
@@ -286,7 +288,12 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	lowered, regions, err := t.outlineNorms(lowered)
+	if err != nil {
+		return nil, err
+	}
 	e := newEmitter(lowered, schedule(t, lowered, state))
+	e.regions = regions
 	e.tiledSteps = tiled
 	if err := e.emitSteps(); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package optim
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/violin/violin/internal/compiler/ir"
@@ -65,7 +66,11 @@ func Witnesses(b *ir.Builder, outputs, gradients []*ir.Node) (sums []*ir.Node) {
 		w.forward = max(w.forward, out.ID)
 	}
 	var found []*ir.Node
+	reduced := map[*ir.Node]*ir.Node{} // a gradient that is one sum has the total of its operand, and is smaller
 	for _, g := range gradients {
+		if sum := g.Storage(); sum.Op == ir.Sum {
+			reduced[sum.In[0].Storage()] = sum
+		}
 		if cotangents := w.summedInto(g, map[*ir.Node]bool{}); cotangents != nil {
 			found = append(found, cotangents...)
 		} else {
@@ -78,7 +83,7 @@ func Witnesses(b *ir.Builder, outputs, gradients []*ir.Node) (sums []*ir.Node) {
 	}
 	for _, n := range found {
 		if n = n.Storage(); !passedOn[n] {
-			passedOn[n], sums = true, append(sums, b.Total(n))
+			passedOn[n], sums = true, append(sums, b.Total(cmp.Or(reduced[n], n)))
 		}
 	}
 	return sums

@@ -27,6 +27,9 @@ type Region struct {
 	Rows, Cols int
 	// Ahead is the bytes to what a sweep with Strided rows prefetches in the arrays that have each element.
 	Ahead int
+	// A stacked sweep takes the rectangle in so many Planes, and moves each cursor by its Moves between them.
+	Planes int
+	Moves  []int
 
 	groups, firstRows int   // only the first group may be short
 	chain             chain // the prebuilt kernels' state
@@ -39,6 +42,9 @@ const GroupRows = 64
 // A row of longRow vectors or more is summed in stretches of so many passes of its loop. Each starts
 // from zero and is then added to the earlier ones, so that no chain is as long as the region.
 const longRow, stretch = 16, 64
+
+// shortRow is the most vectors in a row that a stacked sweep takes without a loop.
+const shortRow = 8
 
 // Groups returns the number of groups in so many rows.
 func Groups(rows int) int { return (rows + GroupRows - 1) / GroupRows }
@@ -55,6 +61,7 @@ type Sweep struct {
 	formula *Formula
 	routine *simd.Routine
 	tiling  tiling
+	stacked bool
 }
 
 // sweepSpec is what a compiled sweep depends on.
@@ -64,6 +71,7 @@ type sweepSpec struct {
 	tail    int // the elements after the last whole vector
 	strided bool
 	long    bool // sums along the rows are taken a stretch at a time
+	stacked int  // in a stacked sweep, the whole vectors in a row, plus 1
 }
 
 // Layout says how the regions of a sweep lie in their arrays.
@@ -80,14 +88,26 @@ var sweeps cache[sweepSpec]
 
 // Sweep returns the kernel for a domain with so many columns. A region must start at
 // a multiple of Lanes, and end at one or at the last column.
-func (s *Set) Sweep(f *Formula, cols int, layout Layout) (sweep Sweep, err error) {
-	sweep = Sweep{set: s, formula: f}
+func (s *Set) Sweep(f *Formula, cols int, layout Layout) (Sweep, error) {
+	return s.sweep(f, cols, layout, false)
+}
+
+// Stacked is Sweep for regions of whole rows in several planes. No reduction may be PerCol.
+func (s *Set) Stacked(f *Formula, cols int, layout Layout) (Sweep, error) {
+	return s.sweep(f, cols, layout, true)
+}
+
+func (s *Set) sweep(f *Formula, cols int, layout Layout, stacked bool) (sweep Sweep, err error) {
+	sweep = Sweep{set: s, formula: f, stacked: stacked}
 	if !s.Compiled() {
 		sweep.tiling = s.tile(f, cols, layout == Dense)
 		sweep.Scratch = sweep.tiling.scratch
 		return sweep, nil
 	}
-	spec := sweepSpec{f.key, min(cols/s.Lanes, simd.MaxCopies), cols % s.Lanes, layout == Strided, cols >= longRow*s.Lanes && slices.ContainsFunc(f.Arrays, Array.sumsAlong)}
+	spec := sweepSpec{f.key, min(cols/s.Lanes, simd.MaxCopies), cols % s.Lanes, layout == Strided, cols >= longRow*s.Lanes && slices.ContainsFunc(f.Arrays, Array.sumsAlong), 0}
+	if stacked {
+		spec.stacked = cols/s.Lanes + 1
+	}
 	if sweep.routine, err = sweeps.get(s.target, spec, func(w *simd.Writer) { spec.write(w, f) }); err == nil {
 		sweep.Scratch = sweep.routine.Scratch
 	}
@@ -101,17 +121,47 @@ func (s *Sweep) Run(r *Region, scratch unsafe.Pointer) {
 	}
 	for i, a := range s.formula.Arrays {
 		if a.Reduce != 0 && a.Access == plan.PerCol {
-			s.set.Fill(r.Cursors[i].At, a.identity(), r.groups*r.Cols)
+			for group := range r.groups {
+				s.set.Fill(unsafe.Add(r.Cursors[i].At, group*r.Cursors[i].Row), a.identity(), r.Cols)
+			}
 		}
 	}
 	if s.routine != nil {
 		s.routine.Run(unsafe.Pointer(r), scratch)
-	} else {
+		return
+	}
+	s.interpret(r, scratch)
+	for plane := 1; s.stacked && plane < r.Planes; plane++ {
+		for i, move := range r.Moves {
+			r.Cursors[i].At = unsafe.Add(r.Cursors[i].At, move)
+		}
 		s.interpret(r, scratch)
 	}
 }
 
 func (spec sweepSpec) write(w *simd.Writer, f *Formula) {
+	if spec.stacked == 0 {
+		spec.writePlane(w, f)
+		return
+	}
+	var r Region
+	planes := w.Reserve(8)
+	w.Through(w.Move, planes, argument(unsafe.Offsetof(r.Planes)))
+	w.RepeatOnceOrMore(planes, func() {
+		spec.writePlane(w, f)
+		last := w.NewLabel() // no pointer may leave its array
+		w.Compare(planes, 1)
+		w.JumpIf(x86.Zero, last)
+		w.Move(x86.CX.Direct(), argument(unsafe.Offsetof(r.Cursors)))
+		w.Move(x86.BX.Direct(), argument(unsafe.Offsetof(r.Moves)))
+		for i := range f.Arrays {
+			w.Through(w.Add, x86.CX.At(i*cursorBytes), x86.BX.At(8*i))
+		}
+		w.Place(last)
+	})
+}
+
+func (spec sweepSpec) writePlane(w *simd.Writer, f *Formula) {
 	var r Region
 	left, rows := x86.CX.Direct(), x86.BX.Direct()
 	k := startWalk(w, f, argument(unsafe.Offsetof(r.Cursors)), x86.R8, x86.R9, x86.R10, x86.R11, x86.R12, x86.R13, x86.R14, x86.R15)
@@ -129,6 +179,15 @@ func (spec sweepSpec) write(w *simd.Writer, f *Formula) {
 		}
 	}
 	row := func() {
+		if vectors := spec.stacked - 1; vectors >= 0 && vectors <= shortRow {
+			for copies := copiesOf(k.block(1, w.Lanes())); vectors > 0; vectors -= copies {
+				pass(k.block(min(copies, vectors), w.Lanes()), min(copies, vectors))
+			}
+			if spec.tail > 0 {
+				pass(k.block(1, spec.tail), 1)
+			}
+			return
+		}
 		w.Move(left, argument(unsafe.Offsetof(r.Cols)))
 		if spec.vectors > 0 {
 			one := k.block(1, w.Lanes())
