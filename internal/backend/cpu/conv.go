@@ -13,7 +13,7 @@ const leastStrip = 12
 
 func newConvStep(r *runner, c *plan.Conv) step {
 	after := newEpilogue(r, c.Then)
-	s := pickConvStep(convolution{runner: r, Conv: c, after: after})
+	s := pickMethod(convolution{runner: r, Conv: c, after: after})
 	if after != nil {
 		return convHost{s, after}
 	}

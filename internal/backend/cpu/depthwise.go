@@ -6,11 +6,11 @@ import (
 )
 
 const (
-	laneBytes    = 28 << 10 // of the grids that a task works on, so that they stay in the first cache
-	laneRoom     = 8 << 20  // the most that they may take
-	laneTask     = 16 << 10 // elements to aim for in a task
-	laneChannels = 8        // a group with more channels and more filters than this is better as a product
-	laneChain    = 256      // the most pixels that a filter's gradient adds one after another
+	laneBytes  = 28 << 10 // of the grids that a task works on, so that they stay in the first cache
+	laneRoom   = 8 << 20  // the most that they may take
+	laneTask   = 16 << 10 // elements to aim for in a task
+	lanePlanes = 64       // a group whose filter has more planes than this is better as a product
+	laneChain  = 256      // the most pixels that a filter's gradient adds one after another
 )
 
 // laneStep does a stack of convolutions that have few channels each, such as a depthwise one, with a
@@ -67,8 +67,7 @@ func (s *laneStep) suits(rows int) bool {
 		s.groups, s.samples = s.batch, 1
 		s.source.group, s.target.group, s.filter.group = s.source.sample, s.target.sample, 0
 	}
-	if !s.Compiled() || 2*s.groups < s.Lanes || s.filter.channels > laneChannels*laneChannels ||
-		max(s.source.group, s.target.group, s.filter.group) > kernel.MaxStride {
+	if 2*s.groups < s.Lanes || max(s.source.group, s.target.group, s.filter.group) > kernel.MaxStride {
 		return false
 	}
 	if s.Op == ir.ConvImage {

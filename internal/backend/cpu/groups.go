@@ -1,10 +1,6 @@
 package cpu
 
-import (
-	"slices"
-
-	"github.com/violin/violin/internal/compiler/plan"
-)
+import "slices"
 
 // images returns the planes that one convolution of the stack has in the image.
 func (c *convolution) images(stack int) planes {
@@ -36,9 +32,18 @@ type methodStep struct {
 	dense   step
 }
 
-func newMethodStep(r *runner, c *plan.Conv) step {
-	shared := convolution{runner: r, Conv: c}
-	return &methodStep{methods: []method{&laneStep{convolution: shared}}, dense: newConvStep(r, c)}
+func pickMethod(c convolution) step {
+	var methods []method
+	if planes := c.Channels * c.Filters; c.Compiled() && (c.Stack != 1 && planes <= lanePlanes || planes == 1) {
+		methods = append(methods, &laneStep{convolution: c})
+	}
+	if area(c.Window.Size) == 1 {
+		methods = append(methods, &mixStep{mixing: mixing{convolution: c}}, &mixFilterStep{mixing: mixing{convolution: c}})
+	}
+	if methods == nil {
+		return pickConvStep(c)
+	}
+	return &methodStep{methods: methods, dense: pickConvStep(c)}
 }
 
 func (s *methodStep) bind(rows int) {

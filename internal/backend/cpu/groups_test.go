@@ -49,3 +49,32 @@ func TestGroupsNeedNoCopies(t *testing.T) {
 	}
 	onEachLevel(t, slopes, rand.New(rand.NewPCG(1, 2)))
 }
+
+func TestWindowsOfOnePixel(t *testing.T) {
+	eachCase(t, 60, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
+		w := square(1+random.IntN(4<<random.IntN(3)), 1, 1+random.IntN(3)/2*random.IntN(3), 0)
+		l := layer{1 + random.IntN(4)/3, 1 + random.IntN(3), 1 + random.IntN(36), 1 + random.IntN(36), w}
+		onEachLevel(t, l.grouped(t, dtype, ir.Interleaving{Image: true, Result: true}), random)
+	})
+}
+
+func TestEachWayToCutAMobileLayer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow to emulate")
+	}
+	for name, l := range map[string]layer{
+		"bands of rows":      {9, 2, 1, 1, square(45, 3, 1, 1)},
+		"strided bands":      {9, 1, 1, 2, square(61, 5, 2, 2)},
+		"chunks of samples":  {9, 77, 1, 1, square(7, 7, 1, 3)},
+		"a pool":             {1, 35, 1, 1, square(9, 2, 2, 0)},
+		"slabs":              {1, 3, 331, 103, square(3, 1, 1, 0)},
+		"slabs of filters":   {1, 2, 32, 331, square(8, 1, 1, 0)},
+		"pieces of a plane":  {1, 2, 40, 32, square(25, 1, 1, 0)},
+		"strided pieces":     {1, 2, 32, 33, square(46, 1, 2, 0)},
+		"blocks of channels": {1, 5, 140, 141, square(7, 1, 1, 0)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachLevel(t, l.grouped(t, ir.Float32, ir.Interleaving{Image: true, Result: true}), rand.New(rand.NewPCG(1, 2)))
+		})
+	}
+}

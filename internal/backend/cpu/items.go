@@ -17,7 +17,7 @@ func typedStep[T raw.Float](r *runner, s plan.Step) step {
 	case *plan.Scatter:
 		return &scatterStep[T]{indexStep: indexStep[T]{items: work, Indexing: s.Indexing, in: s.In, indices: s.Indices, out: s.Out}}
 	case *plan.Conv:
-		return newMethodStep(r, s)
+		return newConvStep(r, s)
 	case *plan.ArgMax:
 		return newArgMaxStep[T](r, s)
 	case *plan.Linalg:
