@@ -1,9 +1,11 @@
 package ir_test
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/violin/violin/internal/backend/backendtest"
@@ -111,6 +113,48 @@ func TestHighDerivativesAtAPoleAreInfiniteWithTheirSigns(t *testing.T) {
 			if !math.IsInf(got[0], 1-2*(k%2)) {
 				t.Errorf("derivative %d of %s at 0 is %v", k+1, name, got[0])
 			}
+		}
+	}
+}
+
+// This is what makes nested JVPs Taylor mode. It holds the rules of any new op to that.
+func TestTheSlopeOfADerivativeIsTheNodeOfTheNext(t *testing.T) {
+	const order = 4
+	check := func(name string, f *ir.Func) {
+		b := ir.NewBuilder(ir.Float64)
+		x, v := b.InputsLike(f.Inputs(), ""), b.InputsLike(f.Inputs(), "d")
+		in := slices.Concat(x, v)
+		series := backendtest.Must(b.Func(in, b.Taylor(f, x, v, order)))(t)
+		values, slopes := b.JVP(series, in, append(v, make([]*ir.Node, len(v))...))
+		count := len(f.Outputs())
+		both := slices.Concat(values[count:], b.Materialize(slopes, values)[:order*count])
+		out := backendtest.Must(backendtest.Must(b.Func(in, both))(t).Collected())(t).Outputs()
+		if !slices.Equal(out[:order*count], out[order*count:]) {
+			t.Errorf("%s has two forms of one derivative", name)
+		}
+	}
+	for op := range ir.OpCount {
+		check(op.String(), backendtest.Must(backendtest.Example(op, ir.Float64))(t))
+	}
+	for seed := range uint64(40) {
+		check(fmt.Sprint("graph ", seed), backendtest.Must(backendtest.RandomGraph(seed, ir.Float64))(t))
+	}
+}
+
+func TestNoOpsWorkDoublesWithTheOrder(t *testing.T) {
+	for op := range ir.OpCount {
+		if op.Pointwise() {
+			continue
+		}
+		f := backendtest.Must(backendtest.Example(op, ir.Float64))(t)
+		size := func(order int) int {
+			b := ir.NewBuilder(ir.Float64)
+			x, v := b.InputsLike(f.Inputs(), ""), b.InputsLike(f.Inputs(), "d")
+			series := backendtest.Must(b.Func(slices.Concat(x, v), b.Taylor(f, x, v, order)))(t)
+			return strings.Count(backendtest.Must(series.Collected())(t).String(), "\n")
+		}
+		if low, high := size(5), size(10); high > 8*low {
+			t.Errorf("%v takes %d nodes at order 5, and %d at order 10", op, low, high)
 		}
 	}
 }

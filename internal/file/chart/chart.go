@@ -72,7 +72,7 @@ func scale(axis *plot.Axis, logarithmic bool) {
 	switch {
 	case axis.Min > axis.Max:
 	case logarithmic:
-		axis.Scale, axis.Tick.Marker, axis.Min, axis.Max = plot.LogScale{}, plot.LogTicks{Prec: -1}, axis.Min/1.3, axis.Max*1.3
+		axis.Scale, axis.Tick.Marker, axis.Min, axis.Max = plot.LogScale{}, plot.LogTicks{Prec: 6}, axis.Min/1.3, axis.Max*1.3
 	case axis.Max-axis.Min <= 1e-12*math.Abs(axis.Max): // too narrow for ticks
 		margin := max(1e-3*math.Abs(axis.Max), 1e-12)
 		axis.Min, axis.Max = axis.Min-margin, axis.Max+margin
