@@ -281,8 +281,10 @@ func (o *Optimizer) Result() Result {
 			result.Improved = !slices.Equal(r.Action, p.First)
 		}
 	}
-	if r := o.method.rounds; r != nil && r.model.Class != nil {
-		result.Model = new(r.model)
+	if r := o.method.rounds; r != nil {
+		if model := r.mean(); model.Class != nil {
+			result.Model = &model
+		}
 	}
 	return result
 }

@@ -5,7 +5,6 @@ import (
 	"encoding"
 	"encoding/gob"
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/internal/search/portfolio"
-	"github.com/violin/violin/nets"
 	"github.com/violin/violin/nets/learn"
 	"github.com/violin/violin/violin/internal/virtual"
 )
@@ -39,9 +37,7 @@ type rounds struct {
 	random  *rand.Rand
 	earlier []learn.Sample // values to learn from first
 
-	learner learn.Learner
-	model   nets.Model
-	planner *virtual.Planner
+	planning
 	attempt
 }
 
@@ -136,16 +132,9 @@ func (r *rounds) newLearner(seed uint64) error {
 	learner, err := r.Learner(seed)
 	if err == nil {
 		r.close()
-		r.learner, r.model, r.planner = learner, nets.Model{}, nil
+		r.planning = planning{learner: learner}
 	}
 	return err
-}
-
-func (r *rounds) close() {
-	if r.learner != nil {
-		r.learner.Close()
-		r.learner = nil
-	}
 }
 
 // query averages the repeats of each point.
@@ -180,31 +169,10 @@ func (r *rounds) recommendation(best portfolio.Estimate) portfolio.Estimate {
 	return portfolio.Estimate{Action: r.space.Action(r.Previous), Value: r.PreviousReward - r.space.Penalty(r.Previous), StandardError: standardError}
 }
 
-// adopt gives the planner the learner's mean model.
-func (r *rounds) adopt() error {
-	model, err := r.learner.Mean()
-	if err != nil {
-		return err
-	}
-	if err := model.Check(); err != nil {
-		return err
-	}
-	if model.Class.Dim() != r.Dim {
-		return fmt.Errorf("the learner's models take %d inputs, but dim is %d", model.Class.Dim(), r.Dim)
-	}
-	if r.model = model; r.planner == nil {
-		if r.planner, err = virtual.New(model.Class); err != nil {
-			return err
-		}
-	}
-	r.planner.Use(model.Values)
-	return nil
-}
-
 // plan maximises the mean reward under the learner's distribution, with no bonus
 // for what is uncertain.
 func (r *rounds) plan() ([]float64, error) {
-	if err := r.adopt(); err != nil {
+	if err := r.adopt(r.Dim); err != nil {
 		return nil, err
 	}
 	goal := virtual.Goal{Scale: cmp.Or(r.Unit, 1), Penalty: r.space.Penalty, Penalize: r.space.Penalize, Project: r.project, Reach: cmp.Or(r.Trust, usualReach)}
@@ -335,5 +303,5 @@ func (r *rounds) load(d *gob.Decoder) error {
 	if err := learner.UnmarshalBinary(learned); err != nil {
 		return err
 	}
-	return r.adopt()
+	return r.adopt(r.Dim)
 }

@@ -27,6 +27,13 @@ type Learner interface {
 	Close()
 }
 
+// Resident is a Learner whose mean is one model with its parameters on a back end. A search then
+// plans there too, and the parameters do not cross the bus.
+type Resident interface {
+	// Live returns the arrays that Update changes, or none if there is no such model.
+	Live() (class *nets.Class, params []*engine.Array, on *engine.Backend)
+}
+
 // Rule names an update rule.
 type Rule string
 
@@ -63,6 +70,7 @@ type Settings struct {
 // Online is a Learner that holds one model, and replays its history at every update.
 type Online struct {
 	class   *nets.Class
+	backend *engine.Backend
 	trainer *trainer.Trainer
 	history []*engine.Array // the vectors and then the labels, each a ring of samples
 	filled  []*engine.Array // the part of each ring that holds samples
@@ -95,7 +103,7 @@ func NewOnline(class *nets.Class, s Settings) (*Online, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &Online{class: class, steps: cmp.Or(s.Steps, 30), window: cmp.Or(s.Window, 256)}
+	o := &Online{class: class, backend: s.Backend, steps: cmp.Or(s.Steps, 30), window: cmp.Or(s.Window, 256)}
 	params, err := o.params(s)
 	if err != nil {
 		return nil, err
@@ -219,6 +227,11 @@ func (o *Online) Mean() (nets.Model, error) {
 		return model, errors.New("the learner is closed")
 	}
 	return model, nil
+}
+
+// Live implements Resident.
+func (o *Online) Live() (class *nets.Class, params []*engine.Array, on *engine.Backend) {
+	return o.class, o.trainer.Params(), o.backend
 }
 
 // Bytes returns the memory that the learner needs on its device with a full window.

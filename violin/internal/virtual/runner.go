@@ -8,10 +8,9 @@ import (
 
 // runner holds a model's parameters, and runs its derivatives.
 type runner interface {
-	// Use sets the model's parameters. A slice that it already has is not read again.
-	Use(values [][]float64)
 	gradients(program *engine.Program, points []float64) (values, gradients []float64, err error)
 	hessian(program *engine.Program, point []float64) lanczos.Operator
+	close()
 }
 
 // inPrecision is the runner for programs of type T, to which it converts each parameter once.
@@ -20,7 +19,12 @@ type inPrecision[T raw.Float] struct {
 	args   [][]T // the points, the parameters and a vector
 }
 
-func (r *inPrecision[T]) Use(values [][]float64) {
+// inPrecisionOf returns a runner for some parameters. Those that the last one has are not read again.
+func inPrecisionOf[T raw.Float](values [][]float64, last runner) runner {
+	r, _ := last.(*inPrecision[T])
+	if r == nil {
+		r = new(inPrecision[T])
+	}
 	args := make([][]T, len(values)+2)
 	for i, v := range values {
 		if len(r.values) == len(values) && len(v) > 0 && len(v) == len(r.values[i]) && &v[0] == &r.values[i][0] {
@@ -29,8 +33,10 @@ func (r *inPrecision[T]) Use(values [][]float64) {
 			args[1+i] = raw.Convert[T](v)
 		}
 	}
-	r.values, r.args = values, args
+	return &inPrecision[T]{values, args}
 }
+
+func (*inPrecision[T]) close() {}
 
 // run repeats any random values of the model, so that an ascent sees one function.
 func run[T raw.Float](program *engine.Program, args [][]T) ([][]T, error) {

@@ -29,19 +29,23 @@ const (
 	leastMove = 1e-4
 )
 
-// Planner holds the compiled derivatives of one class. It runs on the CPU, as its
-// many small steps would each wait for a GPU.
+// Planner holds the compiled derivatives of one class, on the back end that has its parameters.
 type Planner struct {
+	class         *nets.Class
+	on            *engine.Backend
 	dim           int
 	gradient, hvp *engine.Program
 	runner
 }
 
 // New compiles the derivatives of a class with a scalar output.
-func New(class *nets.Class) (*Planner, error) {
-	p := &Planner{dim: class.Dim(), runner: new(inPrecision[float64])}
-	if class.Function().Dtype() == tensor.Float32 {
-		p.runner = new(inPrecision[float32])
+func New(class *nets.Class, on *engine.Backend) (*Planner, error) {
+	p := &Planner{class: class, on: on, dim: class.Dim()}
+	compile := func(f *engine.Function, err error) (*engine.Program, error) {
+		if err != nil {
+			return nil, err
+		}
+		return engine.Compile(f, on)
 	}
 	both, err := class.Function().ValueAndGrad(0)
 	if err != nil {
@@ -56,11 +60,30 @@ func New(class *nets.Class) (*Planner, error) {
 	return p, nil
 }
 
-func compile(f *engine.Function, err error) (*engine.Program, error) {
-	if err != nil {
-		return nil, err
+// Use sets the model's parameters.
+func (p *Planner) Use(values [][]float64) {
+	if p.class.Function().Dtype() == tensor.Float32 {
+		p.runner = inPrecisionOf[float32](values, p.runner)
+	} else {
+		p.runner = inPrecisionOf[float64](values, p.runner)
 	}
-	return engine.Compile(f, nil)
+}
+
+// Follow makes the parameters whatever some arrays on the back end hold.
+func (p *Planner) Follow(params []*engine.Array) {
+	r, _ := p.runner.(*resident)
+	if r == nil {
+		r = &resident{on: p.on, dim: p.dim}
+	}
+	r.params, p.runner = params, r
+}
+
+// Close releases the planner's memory on its back end.
+func (p *Planner) Close() {
+	p.gradient.Close()
+	if p.hvp.Close(); p.runner != nil {
+		p.close()
+	}
 }
 
 // Gradients returns the model's value and gradient at each point.

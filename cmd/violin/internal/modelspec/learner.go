@@ -87,6 +87,14 @@ type savable interface {
 	encoding.BinaryUnmarshaler
 }
 
+// Live implements learn.Resident.
+func (l *learner) Live() (class *nets.Class, params []*engine.Array, on *engine.Backend) {
+	if one, is := l.savable.(learn.Resident); is {
+		return one.Live()
+	}
+	return nil, nil, nil
+}
+
 // SetUnits implements domain.Scaler. A starting model is converted to them.
 func (l *learner) SetUnits(units domain.Units) error {
 	c := l.choice
