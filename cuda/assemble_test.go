@@ -23,7 +23,7 @@ func TestThePTXAssemblesWithoutSpills(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
 	others := exec.CommandContext(t.Context(), os.Args[0], "-test.short", "-test.run="+strings.Join([]string{
-		"TestConformance/^(plain-large|fast|tensor)$", "TestAHundredSteps//float32/adamw", "TestAHundredSteps/tensor", "TestEndings/tensor", "TestRounded", "TestStepsBeyond/fast",
+		"TestConformance/^(plain-large|fast|tensor)$", "TestAHundredSteps//float32/adamw", "TestAHundredSteps/tensor", "TestEpilogues/tensor", "TestRounded", "TestStepsBeyond/fast",
 	}, "|"))
 	others.Env = append(os.Environ(), "STANDIN_MODULES="+folder)
 	if output, err := others.CombinedOutput(); err != nil {

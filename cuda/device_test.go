@@ -33,9 +33,9 @@ func TestConformance(t *testing.T) {
 		switch {
 		case testing.Short():
 			effort = backendtest.Effort{Graphs: 1}
-		case simulated && w.Eager:
+		case simulated && (w.Eager || w.Paths&gpu.DNN != 0):
 			effort = backendtest.Effort{Graphs: 3}
-		case w.Eager:
+		case w.Eager || w.Paths&gpu.DNN != 0:
 			effort.Graphs = 5
 		}
 		backendtest.Run(t, d, effort)

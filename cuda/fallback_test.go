@@ -10,11 +10,8 @@ import (
 	"testing"
 
 	"github.com/violin/violin/cuda/internal/gpu"
-	"github.com/violin/violin/engine/trainer"
-	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/internal/backend/cpu"
-	"github.com/violin/violin/nets"
 )
 
 // notices collects what is logged during a test.
@@ -23,15 +20,6 @@ func notices(t *testing.T) *strings.Builder {
 	log.SetOutput(text)
 	t.Cleanup(func() { log.SetOutput(os.Stderr) })
 	return text
-}
-
-// exercise takes some steps that use every fast path of an eager device, and returns the weights.
-func exercise(t *testing.T, d backend.Device) []float64 {
-	tr := newTraining(t, nets.Net{Dim: 36, Hidden: []int{20}}, 500, trainer.Param{}, trainer.Settings{Rule: trainer.SGD{}, Rate: 0.05, Backend: backendOf(d)})
-	for _, from := range []int{0, 0, 0, 9, 17} {
-		tr.stepOn(t, from, from+8)
-	}
-	return tr.weights(t)
 }
 
 func offPaths(d *gpu.Device) (off gpu.Path) {
@@ -46,7 +34,7 @@ func offPaths(d *gpu.Device) (off gpu.Path) {
 func TestAPlantedFaultInEachPathEndsInTheFallback(t *testing.T) {
 	want := exercise(t, cpu.OrDefault(nil))
 	for _, p := range gpu.Path(gpu.AllPaths).Each() {
-		// cuBLAS's addresses cannot be replaced in a graph, and it takes the products that tensor cores would.
+		// cuBLAS takes the products that tensor cores would.
 		options := gpu.Options{Paths: fast | gpu.Tensor | p, Eager: true}
 		for _, kind := range []string{"wrong", "refused"} {
 			t.Run(kind+":"+p.String(), func(t *testing.T) {
@@ -87,7 +75,7 @@ func TestALaterRefusalEndsInTheFallback(t *testing.T) {
 func TestASoundCardKeepsEveryPathAtEachPrecision(t *testing.T) {
 	for _, precision := range []Precision{Float32, TF32, BFloat16} {
 		paths := Paths(backendtest.Must(Open(Settings{Precision: precision}))(t))
-		if len(paths) != 6 || slices.ContainsFunc(paths, func(p Path) bool { return !p.On }) {
+		if len(paths) != 7 || slices.ContainsFunc(paths, func(p Path) bool { return !p.On }) {
 			t.Errorf("precision %d has %+v", precision, paths)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/violin/violin/internal/compiler/ir"
 )
 
-// These tests need a driver, real or the stand-in, and cuBLAS unless VIOLIN_CUBLAS is off.
+// These tests need a driver, real or the stand-in, and cuBLAS and cuDNN unless VIOLIN_CUBLAS and VIOLIN_CUDNN are off.
 
 var dtypes = []ir.DType{ir.Float32, ir.Float64}
 
@@ -30,18 +30,25 @@ func check(t testing.TB, err error) {
 
 func withoutBLAS() bool { return os.Getenv("VIOLIN_CUBLAS") == "off" }
 
+func withoutDNN() bool { return os.Getenv("VIOLIN_CUDNN") == "off" }
+
 func hasTensorCores(t testing.TB) bool { return backendtest.Must(nvidia.List())(t)[0].Major >= 8 }
 
 // fast is every path that any card has.
-const fast = gpu.AllPaths &^ (gpu.Tensor | gpu.BLAS)
+const fast = gpu.AllPaths &^ (gpu.Tensor | gpu.BLAS | gpu.DNN)
 
 // newDevice skips the self-test, so that a fault is found by the test that covers it.
 func newDevice(t testing.TB, options gpu.Options) *gpu.Device {
 	t.Helper()
 	card := backendtest.Must(nvidia.Open(0))(t)
 	if options.Paths&gpu.BLAS != 0 {
-		if whyNot := backendtest.Must(card.LoadBLAS(options.Precision == gpu.TF32))(t); whyNot != "" {
+		if whyNot := backendtest.Must(card.LoadBLAS())(t); whyNot != "" {
 			t.Fatal(whyNot + "; set VIOLIN_CUBLAS to its path, or to off")
+		}
+	}
+	if options.Paths&gpu.DNN != 0 {
+		if whyNot := backendtest.Must(card.LoadDNN())(t); whyNot != "" {
+			t.Fatal(whyNot + "; set VIOLIN_CUDNN to its path, or to off")
 		}
 	}
 	return gpu.New(0, card, options)
@@ -93,6 +100,9 @@ func ways(t testing.TB) []way {
 	if !withoutBLAS() {
 		all = append(all, way{"cublas", gpu.Options{Paths: fast | gpu.BLAS, Eager: true}})
 	}
+	if !withoutDNN() {
+		all = append(all, way{"cudnn", gpu.Options{Paths: fast | gpu.DNN}})
+	}
 	return all
 }
 
@@ -100,10 +110,16 @@ func roundedWays(t testing.TB) []way {
 	if !hasTensorCores(t) {
 		return nil
 	}
-	return []way{
+	all := []way{
 		{"tf32", gpu.Options{Paths: fast | gpu.Tensor, Precision: gpu.TF32, Eager: true}},
 		{"bf16", gpu.Options{Paths: fast | gpu.Tensor, Precision: gpu.BFloat16, Eager: true}},
 	}
+	// The real cuBLAS may keep more digits than it is asked to.
+	if simulated {
+		all = append(all, way{"cublas-tf32", gpu.Options{Paths: fast | gpu.BLAS, Precision: gpu.TF32, Eager: true}},
+			way{"cublas-bf16", gpu.Options{Paths: fast | gpu.BLAS, Precision: gpu.BFloat16, Eager: true}})
+	}
+	return all
 }
 
 func eachWay(t *testing.T, test func(t *testing.T, d *gpu.Device, w way)) {

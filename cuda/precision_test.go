@@ -98,7 +98,7 @@ func TestTheKernelNamesThePrecisionInUse(t *testing.T) {
 		on, want := backendtest.Must(Open(c.Settings))(t), "cublas"
 		tensor := Paths(on)[1]
 		switch {
-		case tensor.On && (withoutBLAS() || c.Precision == BFloat16):
+		case tensor.On && withoutBLAS():
 			want = "tensor"
 		case withoutBLAS():
 			want = "tiled"
@@ -108,6 +108,9 @@ func TestTheKernelNamesThePrecisionInUse(t *testing.T) {
 			c.suffix, c.least, c.most = "", 0, 1e-6
 		case tensor.On && c.suffix == "":
 			c.suffix = "-3xtf32"
+		}
+		if !simulated && want == "cublas" { // the real one may use TF32 for a small product
+			c.least = min(c.least, 1e-4)
 		}
 		if off := distance(t, (*backend.Handle)(on).Device(), f); !(c.least <= off && off < c.most) || on.Kernel() != want+c.suffix {
 			t.Errorf("with %+v, %s is off by %.2g", c.Settings, on.Kernel(), off)

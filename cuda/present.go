@@ -44,7 +44,7 @@ func open(s Settings) (backend.Device, error) {
 		d.Forgo(gpu.Tensor, "on this card it gains only with tf32 or bf16")
 	}
 	if off&gpu.BLAS == 0 {
-		whyNot, err := card.LoadBLAS(precision == gpu.TF32)
+		whyNot, err := card.LoadBLAS()
 		if err != nil {
 			return nil, err
 		}

@@ -41,8 +41,9 @@ type ProfiledStep struct {
 	IdealSeconds  float64 `json:"ideal_seconds"`
 }
 
-// Profiled calls run, and times the steps of every program that the process runs on the CPU meanwhile,
+// Profiled calls run, and times the steps of every program that the process runs on the CPU or a GPU meanwhile,
 // those of trainers and curvature operators included. A first run also pays for its memory, so let one go before.
+// A GPU waits for each step, and replays no graph.
 func Profiled(run func() error) (*Profile, error) {
 	if run == nil {
 		return nil, errors.New("the function to profile is nil")
@@ -59,7 +60,7 @@ func Profiled(run func() error) (*Profile, error) {
 		return nil, err
 	}
 	if len(recorder.Steps) == 0 {
-		return nil, errors.New("no program ran on the cpu back end, which is the only one that can be profiled")
+		return nil, errors.New("no program ran on the cpu or the cuda back end, which are those that can be profiled")
 	}
 	p := &Profile{events: recorder.Events}
 	for _, s := range recorder.Steps {

@@ -24,9 +24,9 @@ type profileReport struct {
 	Model       string                `json:"model,omitempty"`
 	Runs        int                   `json:"runs"`
 	Seconds     float64               `json:"seconds_per_run"`
-	Cores       int                   `json:"cores"`
-	SerialShare float64               `json:"serial_share"`
-	Speedup     float64               `json:"most_speedup"`
+	Cores       int                   `json:"cores,omitempty"`
+	SerialShare float64               `json:"serial_share,omitempty"`
+	Speedup     float64               `json:"most_speedup,omitempty"`
 	Steps       []engine.ProfiledStep `json:"steps"`
 }
 
@@ -43,11 +43,8 @@ func benchProfileCommand() *cobra.Command {
 		Use: "profile [MODEL]", Short: "Show the time, operations and bytes of each fused step", Args: cobra.MaximumNArgs(1),
 		Example: "  violin bench profile --dim 1024 --width 4096 --batch 64\n  violin bench profile resnet.onnx --of hvp --batch 8 --out profile",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if f.device == "auto" {
-				f.device = "cpu"
-			}
-			if f.device != "cpu" || report.Cores < 1 {
-				return badInput(errors.New("a profile needs --device cpu, and --cores of at least 1"))
+			if report.Cores < 1 {
+				return badInput(errors.New("--cores must be at least 1"))
 			}
 			var model *engine.Model
 			if len(args) == 1 {
@@ -122,7 +119,7 @@ func (job profiledJob) profile(ctx context.Context, on *engine.Backend) (*engine
 	return measure.Profile(ctx, repeat, profiledRuns)
 }
 
-// take profiles the job as it runs here, and again cut into tasks for the report's cores.
+// take profiles the job as it runs here, and on the CPU again, cut into tasks for the report's cores.
 func (r profileReport) take(cmd *cobra.Command, f *benchFlags, title string, job profiledJob) error {
 	many, err := engine.CPU(engine.CPUSettings{Threads: r.Cores, Kernel: f.cpu.Kernel})
 	if err != nil {
@@ -132,16 +129,17 @@ func (r profileReport) take(cmd *cobra.Command, f *benchFlags, title string, job
 	if err != nil {
 		return err
 	}
-	cut, _, err := job.profile(cmd.Context(), many)
-	if err != nil {
-		return err
-	}
-	total := cut.Total()
-	r.Runs, r.Seconds, r.Steps = runs, profile.Total().Seconds/float64(runs), profile.Steps
-	r.SerialShare, r.Speedup = total.SerialSeconds/total.CoreSeconds, total.CoreSeconds/total.IdealSeconds
-	lines := []string{
-		fmt.Sprintf("%s: %d runs of %s", title, runs, formatSeconds(r.Seconds)), strings.TrimSuffix(profile.String(), "\n"),
-		fmt.Sprintf("on %d cores: %.1f%% of the work is serial, and the tasks allow at most %.1f times one core's speed", r.Cores, 100*r.SerialShare, r.Speedup),
+	cores := r.Cores
+	r.Runs, r.Seconds, r.Steps, r.Cores = runs, profile.Total().Seconds/float64(runs), profile.Steps, 0
+	lines := []string{fmt.Sprintf("%s: %d runs of %s", title, runs, formatSeconds(r.Seconds)), strings.TrimSuffix(profile.String(), "\n")}
+	if r.Device == "cpu" {
+		cut, _, err := job.profile(cmd.Context(), many)
+		if err != nil {
+			return err
+		}
+		total := cut.Total()
+		r.Cores, r.SerialShare, r.Speedup = cores, total.SerialSeconds/total.CoreSeconds, total.CoreSeconds/total.IdealSeconds
+		lines = append(lines, fmt.Sprintf("on %d cores: %.1f%% of the work is serial, and the tasks allow at most %.1f times one core's speed", cores, 100*r.SerialShare, r.Speedup))
 	}
 	err = benchOutput[profileReport]{name: "profile", report: r, text: [][]string{{strings.Join(lines, "\n")}}}.deliver(newConsole(cmd), f)
 	if f.out == "" {

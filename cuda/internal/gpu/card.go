@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"errors"
+	"time"
 
 	"github.com/violin/violin/cuda/internal/kernels"
 )
@@ -27,6 +28,12 @@ type Card interface {
 	Start(*Work) error
 	// Record makes a graph of some work, and starts none of it.
 	Record([]Work) (Graph, error)
+	// Time returns how long the card takes over the work that queue starts. It waits for that.
+	Time(queue func()) (time.Duration, error)
+	// LoadDNN loads cuDNN, or says why there is none.
+	LoadDNN() (whyNot string, err error)
+	// Choose returns cuDNN's algorithm for a shape within so many bytes of workspace, or the zero value.
+	Choose(shape ConvShape, workspace int) Algorithm
 	Sync() error
 }
 
@@ -52,11 +59,12 @@ type Function struct {
 	Handle uintptr
 }
 
-// Work is a launch or, if that has no function, a call of cuBLAS.
+// Work is a launch or, if that has no function, a call of cuDNN or else of cuBLAS.
 type Work struct {
 	Launch
-	Gemm Gemm
-	path Path // the fast paths that it takes
+	Gemm        Gemm
+	Convolution Convolution
+	path        Path // the fast paths that it takes
 }
 
 // Launch is one run of a kernel.
@@ -75,8 +83,27 @@ type Grid struct {
 
 // Gemm is a batch of products C = AB of dense row-major matrices, or C += AB.
 type Gemm struct {
-	Size                int // the bytes in an element
+	Size                int       // the bytes in an element of a factor; with 2, the result is float32
+	Precision           Precision // to which factors of 4 bytes may be rounded
 	TransA, TransB, Add bool
 	Batch, M, N, K      int
 	A, B, C             kernels.Address
+}
+
+// ConvShape describes a convolution, or one of its transposes. Channels and Filters count those of one group.
+type ConvShape struct {
+	Writes, Size                     int // as in kernels.ConvArgs, and the bytes in an element
+	TF32                             bool
+	Batch, Groups, Channels, Filters int
+	Window                           kernels.Window
+}
+
+// Algorithm is a way in which cuDNN computes one shape. Their numbers start at 1.
+type Algorithm struct{ Number, Workspace int }
+
+// Convolution is a call of cuDNN.
+type Convolution struct {
+	Algorithm int
+	Tensors   [3]kernels.Address // in the order of kernels.WritesResult and its kin
+	Workspace kernels.Address
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/violin/violin/internal/compiler/plan"
 )
 
-// convStep runs a convolution, or one of its transposes, as a product.
+// convStep runs a convolution, or one of its transposes, in cuDNN or as a product.
 type convStep struct {
 	*runner
 	*plan.Conv
@@ -16,6 +16,8 @@ type convStep struct {
 	args    kernels.ConvArgs
 	grid    Grid
 	partial partial // of the filter
+	dnn     dnnConv
+	inDNN   bool
 }
 
 func (s *convStep) bind(rows int) {
@@ -25,6 +27,13 @@ func (s *convStep) bind(rows int) {
 		Pixels: kernels.NewGrid(w.Image), Taps: kernels.NewGrid(w.Size), Outputs: kernels.NewGrid(w.Result),
 		Strides: [2]kernels.Divisor{kernels.NewDivisor(w.Stride[0]), kernels.NewDivisor(w.Stride[1])},
 	}
+	steps := func(interleaved bool, planes int) [2]int {
+		if interleaved {
+			return [2]int{planes, a.Stack * planes}
+		}
+		return [2]int{a.Batch * planes, planes}
+	}
+	a.ImageSteps, a.ResultSteps = steps(w.Interleaved.Image, a.Channels), steps(w.Interleaved.Result, a.Filters)
 	pixels, taps, outputs := a.Pixels.Area.Value, a.Taps.Area.Value, a.Outputs.Area.Value
 	switch s.Op {
 	case ir.Conv:
@@ -35,6 +44,9 @@ func (s *convStep) bind(rows int) {
 		a.Writes, a.M, a.N, a.K = kernels.WritesFilter, a.Filters, a.Channels*taps, a.Batch*outputs
 	default:
 		s.refuse(fmt.Errorf("the cuda back end has no lowering for %v", s.Op))
+		return
+	}
+	if s.inDNN = s.bindDNN(); s.inDNN {
 		return
 	}
 	s.limit(a.M, a.N, a.K, pixels, w.Image[0]+2*w.Pad[0], w.Image[1]+2*w.Pad[1], w.Stride[0], w.Stride[1])
@@ -54,6 +66,10 @@ func (s *convStep) bind(rows int) {
 }
 
 func (s *convStep) run() {
+	if s.inDNN {
+		s.runDNN()
+		return
+	}
 	a, split := &s.args, s.grid.Y > 1
 	if a.Image, a.Filter, a.Result = s.address(s.Image), s.address(s.Filter), s.address(s.Result); split {
 		a.Filter = s.temporary.at

@@ -27,9 +27,36 @@ func addAxis(m *kernels.Move, length, fromStride, toStride int) {
 	m.Rank, m.Elements = m.Rank+1, m.Elements*length
 }
 
+// widen has each thread move 16 bytes, if every run of the fastest axis is whole and aligned for that.
+func (m *machine) widen(move *kernels.Move) {
+	width := kernels.SlotBytes / m.size
+	counts := move.Shape[0]
+	for axis := 1; axis < move.Rank; axis++ {
+		counts |= move.FromStrides[axis] | move.ToStrides[axis]
+	}
+	if move.FromStrides[0] != 1 || move.ToStrides[0] != 1 || counts%width != 0 || (move.From|move.To)%kernels.SlotBytes != 0 {
+		return
+	}
+	move.Wide, move.Elements, move.Shape[0] = 1, move.Elements/width, move.Shape[0]/width
+	for axis := 1; axis < move.Rank; axis++ {
+		move.FromStrides[axis] /= width
+		move.ToStrides[axis] /= width
+	}
+}
+
+// copyBytes is a move of one piece, unless that is in its place already. From no address it writes zeros.
+func (m *machine) copyBytes(to, from kernels.Address, bytes int) {
+	if to != from {
+		whole := kernels.Move{From: from, To: to}
+		addAxis(&whole, bytes/m.size, 1, 1)
+		m.move(whole)
+	}
+}
+
 // move copies, by flushMoves at the latest.
 func (m *machine) move(next kernels.Move) {
 	q := &m.moves
+	m.widen(&next)
 	q.args.Moves[q.count] = next
 	if q.count, q.longest = q.count+1, max(q.longest, next.Elements); q.count == kernels.MaxPieces {
 		m.flushMoves()
@@ -48,9 +75,7 @@ func (m *machine) flushMoves() {
 
 // clear zeroes a buffer with a kernel, whose address a graph can replace.
 func (r *runner) clear(buffer int) {
-	m := kernels.Move{To: r.address(buffer)}
-	addAxis(&m, r.bytes(buffer)/r.size, 1, 1)
-	r.move(m)
+	r.copyBytes(r.address(buffer), 0, r.bytes(buffer))
 	r.flushMoves()
 }
 

@@ -19,12 +19,13 @@ type Device struct {
 	name    string
 	onTrial bool // a path that fails is the self-test's to announce
 
-	mutex   sync.Mutex
-	card    Card
-	options Options
-	off     map[Path]string // why each path that was asked for is not in use
-	library *library
-	indices indexWatch
+	mutex    sync.Mutex
+	card     Card
+	options  Options
+	untested Path            // what SelfTest has left until it is needed
+	off      map[Path]string // why each path that was asked for is not in use
+	library  *library
+	indices  indexWatch
 	// failure is the first error that left the card's memory in an unknown state.
 	// Every later call returns it.
 	failure  error
@@ -175,14 +176,21 @@ func (d *Device) obtain(bytes int) (kernels.Address, error) {
 	return at, d.failure
 }
 
+// Target says what the steps here can do.
+var Target = plan.Target{Strided: true, ProductEpilogues: true}
+
 // Compile implements backend.Device.
 func (d *Device) Compile(f *ir.Func, state int) (backend.Compiled, error) {
-	p, err := plan.Build(f, state)
+	p, err := Target.Build(f, state)
 	if err != nil {
 		return nil, err
 	}
 	c := compiled{p, d}
-	if _, err := c.runner(); err != nil {
+	r, err := c.runner()
+	if err == nil && r.convolves {
+		err = d.admitDNN()
+	}
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -194,7 +202,7 @@ type compiled struct {
 }
 
 func (c compiled) runner() (*runner, error) {
-	return newRunner(&machine{Device: c.device, dtype: c.DType, size: c.DType.Size()}, c.Plan)
+	return newRunner(&machine{Device: c.device, dtype: c.DType, size: c.DType.Size(), arguments: make([]argument, c.Arguments())}, c.Plan)
 }
 
 // NewRunner implements backend.Compiled. The first run compiles and allocates.

@@ -33,7 +33,10 @@ type fusedStep struct {
 }
 
 // partial says where a store leaves its parts, if it has more than one.
-type partial struct{ offset, parts, length int }
+type partial struct {
+	offset, parts, length int
+	reduced, kept         kernels.Axes // if they are not a matrix of parts x length
+}
 
 func newFusedStep(r *runner, f *plan.Fused) (*fusedStep, error) {
 	for _, store := range f.Stores {
@@ -46,7 +49,7 @@ func newFusedStep(r *runner, f *plan.Fused) (*fusedStep, error) {
 			return nil, err
 		}
 	}
-	return &fusedStep{runner: r, Fused: f, partials: make([]partial, len(f.Stores))}, nil
+	return &fusedStep{runner: r, Fused: withPlainStores(f), partials: make([]partial, len(f.Stores))}, nil
 }
 
 func (s *fusedStep) stores(accesses ...plan.Access) bool {
@@ -55,14 +58,16 @@ func (s *fusedStep) stores(accesses ...plan.Access) bool {
 
 // flat reports whether nothing depends on where a row ends.
 func (s *fusedStep) flat() bool {
-	return !s.stores(plan.PerRow, plan.PerCol) &&
+	return !s.stores(plan.PerRow, plan.PerCol) && !ptx.Strided(s.Fused) &&
 		!slices.ContainsFunc(s.Loads, func(load plan.Load) bool { return load.Access == plan.PerRow || load.Access == plan.PerCol })
 }
 
 // divide cuts the domain into the warps' tasks, for lanes that take so many elements at a time.
 func (s *fusedStep) divide(rows, width int) {
 	d := &s.domain
-	d.Rows, d.Cols = s.Rows.At(rows), s.Cols.At(rows)
+	if d.Rows, d.Cols = (s.Outer.Size() * s.Rows).At(rows), s.Cols.At(rows); ptx.Strided(s.Fused) {
+		s.limit(d.Rows)
+	}
 	if d.Elements = d.Rows * d.Cols; s.flat() {
 		d.Cols = min(d.Elements, kernels.Warp*width)
 		d.Rows = ceilDiv(d.Elements, d.Cols)
@@ -83,7 +88,7 @@ func (s *fusedStep) divide(rows, width int) {
 
 func (s *fusedStep) bind(rows int) {
 	var l layout
-	if s.compiled = s.options.has(Formulas) && ptx.Buffers(s.Fused) <= ptx.MaxBuffers; s.compiled {
+	if s.compiled = s.options.has(Formulas) && ptx.CanBeFormula(s.Fused); s.compiled {
 		if s.formula.Entry == "" {
 			var err error
 			s.formula.Source, err = ptx.Formula(s.Fused, s.dtype)
@@ -101,12 +106,14 @@ func (s *fusedStep) bind(rows int) {
 	d := &s.domain
 	for i, store := range s.Stores {
 		p := &s.partials[i]
-		switch store.Access {
-		case plan.PerRow:
+		switch access := store.Access; {
+		case store.Walk != nil && (access == plan.PerRow || access == plan.Each):
+			*p = s.scattered(store)
+		case access == plan.PerRow:
 			p.parts, p.length = d.Strips, d.Rows
-		case plan.PerCol:
+		case access == plan.PerCol:
 			p.parts, p.length = d.Bands, d.Cols
-		case plan.Once:
+		case access == plan.Once:
 			p.parts, p.length = d.Bands*d.Strips, 1
 		}
 		if p.parts > 1 {
@@ -126,8 +133,12 @@ func (s *fusedStep) locate(rows, cols int, isEpilogue bool) (aligned bool) {
 			bits |= at
 		}
 	}
-	for _, load := range s.Loads {
-		if load.InMemory() {
+	for i, load := range s.Loads {
+		if load.Access == plan.Strided {
+			at, strides := s.gathered(i)
+			add(at, ptx.Varies(load))
+			bits |= kernels.Address(strides)
+		} else if load.InMemory() {
 			add(s.address(load.Buffer), load.Access == plan.Each || load.Access == plan.PerCol)
 		} else if load.Access == plan.Produced {
 			add(s.produced.at, !isEpilogue)
@@ -135,7 +146,7 @@ func (s *fusedStep) locate(rows, cols int, isEpilogue bool) (aligned bool) {
 	}
 	for i, store := range s.Stores {
 		if p := s.partials[i]; p.parts > 1 {
-			add(s.temporary.at.Plus(p.offset), false)
+			add(s.temporary.at.Plus(p.offset), store.Access == plan.Each)
 		} else {
 			add(s.address(store.Buffer), store.Access == plan.Each)
 		}
@@ -150,8 +161,10 @@ func (s *fusedStep) run() {
 		for _, at := range s.table {
 			s.args = append(s.args, uint64(at))
 		}
+		s.args = ptx.AppendWalks(s.args, s.Fused, s.rows)
 		s.launchFunction(s.formula.function, Formulas, Grid{X: ceilDiv(d.Bands*d.Strips, kernels.FusedWarps), Y: 1, Threads: kernels.FusedWarps * kernels.Warp}, s.args)
 	} else {
+		s.flushMoves()
 		s.interpreter.run(s)
 	}
 	for i, store := range s.Stores {

@@ -98,9 +98,7 @@ func (s *indexStep) run() {
 func (s *indexStep) clearTables() {
 	if a := &s.args; s.compensates {
 		a.Lost = s.temporary.at
-		zeros := kernels.Move{To: a.Lost}
-		addAxis(&zeros, a.Batch*a.Length*a.Width, 1, 1)
-		s.move(zeros)
+		s.copyBytes(a.Lost, 0, a.Batch*a.Length*a.Width*s.size)
 	}
 	s.clear(s.out)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/violin/violin/cuda/internal/kernels"
 	"github.com/violin/violin/cuda/internal/ptx"
+	"github.com/violin/violin/internal/compiler/plan"
 )
 
 const (
@@ -20,7 +21,8 @@ type interpreter struct {
 	uploaded   memory // the code
 	args       kernels.FusedArgs
 	grid       Grid
-	spill, far int // offsets in the temporary memory, or -1
+	spill, far int   // offsets in the temporary memory, or -1
+	copies     []int // likewise, of each strided load as a dense array
 }
 
 func bytesOf[T kernels.Instr | kernels.Address | kernels.BadIndex](values []T) []byte {
@@ -47,6 +49,12 @@ func (in *interpreter) bind(s *fusedStep, l *layout) {
 	in.grid.Threads = warps * kernels.Warp
 	if entries := ptx.Buffers(s.Fused); entries > kernels.NearBuffers {
 		in.far = l.take(entries * int(unsafe.Sizeof(kernels.Address(0))))
+	}
+	in.copies = make([]int, len(s.Loads))
+	for i, load := range s.Loads {
+		if load.Access == plan.Strided {
+			in.copies[i] = l.take(d.Elements * s.size)
+		}
 	}
 	s.wanted = append(s.wanted, want{&in.uploaded, len(code), func() []byte { return code }})
 }

@@ -10,9 +10,10 @@ import (
 // library holds what the driver has compiled for a card. Nothing is unloaded, and the
 // driver keeps a cache of its own on disk.
 type library struct {
-	fixed    [2][kernels.Count]*Function // for 4 and 8 bytes an element
-	formulas map[string]*Function
-	ended    map[epilogueKernel]*Function
+	fixed      [2][kernels.Count]*Function // for 4 and 8 bytes an element
+	formulas   map[string]*Function
+	ended      map[epilogueKernel]*Function
+	algorithms map[ConvShape]Algorithm
 }
 
 // epilogueKernel is a product with the code of an epilogue.
@@ -23,7 +24,7 @@ type epilogueKernel struct {
 }
 
 func newLibrary() *library {
-	return &library{formulas: map[string]*Function{}, ended: map[epilogueKernel]*Function{}}
+	return &library{formulas: map[string]*Function{}, ended: map[epilogueKernel]*Function{}, algorithms: map[ConvShape]Algorithm{}}
 }
 
 func (d *Device) load(k epilogueKernel) (*Function, error) {
@@ -69,8 +70,11 @@ type epilogue struct {
 }
 
 // compile loads the generated kernels of the last binding. If the driver refuses
-// one, its path is turned off and compile returns false.
+// one, its path is turned off. It returns false if the steps must be bound again.
 func (m *machine) compile() bool {
+	if !m.chooseAlgorithms() {
+		return false
+	}
 	if err := m.compileFormulas(); err != nil {
 		m.fallBack(Formulas, err)
 		return false

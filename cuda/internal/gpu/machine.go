@@ -6,6 +6,7 @@ import (
 
 	"github.com/violin/violin/cuda/internal/kernels"
 	"github.com/violin/violin/cuda/internal/ptx"
+	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/compiler/ir"
 )
 
@@ -22,11 +23,16 @@ type machine struct {
 	temporary, produced memory
 
 	// What the last binding needs, or why it cannot run.
-	wanted    []want
-	formulas  []*formula
-	epilogues []*epilogue
-	refusal   error
-	indexes   bool // some step may meet an index out of range
+	wanted       []want
+	formulas     []*formula
+	epilogues    []*epilogue
+	convolutions []ConvShape // that cuDNN has not been asked about
+	refusal      error
+	indexes      bool // some step may meet an index out of range
+	convolves    bool
+
+	arguments []argument
+	recorder  *backend.Recorder
 
 	fault error // what stopped the current run, on the host
 

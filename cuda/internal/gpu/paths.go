@@ -17,13 +17,14 @@ const (
 	Formulas  Path = 1 << iota // fused steps are compiled
 	Tensor                     // large float32 products run on tensor cores
 	BLAS                       // large products that no formula ends run in cuBLAS
+	DNN                        // convolutions run in cuDNN
 	Epilogues                  // an update runs inside the product that feeds it
 	Graphs                     // a run that repeats is one graph
 	Uploads                    // uploads overlap the work before them
 	AllPaths  = 1<<len(pathNames) - 1
 )
 
-var pathNames = [...]string{"formulas", "tensor", "cublas", "endings", "graphs", "uploads"}
+var pathNames = [...]string{"formulas", "tensor", "cublas", "cudnn", "endings", "graphs", "uploads"}
 
 // OffVariable is the environment variable that lists the paths to do without.
 const OffVariable = "VIOLIN_CUDA_OFF"
@@ -77,7 +78,7 @@ const (
 // Options says which code a device uses.
 type Options struct {
 	Paths Path
-	// Precision takes effect on tensor cores and, if it is TF32, in a cuBLAS that was loaded for that.
+	// Precision takes effect on tensor cores and in cuBLAS. cuDNN goes no lower than TF32.
 	Precision Precision
 	// Eager treats every product as large, so that small tests reach that code.
 	Eager bool
@@ -89,9 +90,9 @@ func (o Options) has(p Path) bool { return o.Paths&p != 0 }
 func (o Options) kernel() string {
 	factors := [...]string{Float32: "-3xtf32", TF32: "-tf32", BFloat16: "-bf16"}[o.Precision]
 	switch {
-	case o.has(Tensor) && (!o.has(BLAS) || o.Precision == BFloat16):
+	case o.has(Tensor) && !o.has(BLAS):
 		return "tensor" + factors
-	case o.has(BLAS) && (o.has(Tensor) || o.Precision == TF32):
+	case o.has(BLAS) && (o.has(Tensor) || o.Precision != Float32):
 		return "cublas" + factors
 	case o.has(BLAS):
 		return "cublas"
@@ -101,6 +102,9 @@ func (o Options) kernel() string {
 
 // WhyOff returns the reason that a path is not in use, or "".
 func (d *Device) WhyOff(p Path) string {
+	if p == DNN {
+		_ = d.admitDNN() // a failure stays with the device
+	}
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	return d.off[p]

@@ -17,6 +17,8 @@ const (
 	// shallow is an inner length up to which moving a float32 gradient to memory and
 	// back should cost more than cuBLAS gains over our kernels.
 	shallow = 1024
+	// roundedShallow is the same for any other epilogue, if cuBLAS may round the factors. It saves two passes at most.
+	roundedShallow = 256
 	// maxLength leaves room for padding in the kernels' 32-bit indices.
 	maxLength = math.MaxInt32 - 1<<10
 )
@@ -35,8 +37,9 @@ type product struct {
 	*plan.Product
 	batch, m, n, k int // m over all blocks, and k over all terms
 	large          bool
-	then           *fusedStep
-	mayFuse, ends  bool // whether then could run inside our kernel, and whether it does
+	then           *fusedStep // as a step of its own
+	fused          *fusedStep // as it would run inside our kernel, or nil
+	mayFuse, ends  bool       // whether then could run inside our kernel, and whether it does
 }
 
 func newProductStep(r *runner, p *plan.Product) (s *productStep, err error) {
@@ -44,6 +47,9 @@ func newProductStep(r *runner, p *plan.Product) (s *productStep, err error) {
 	s.tiled.product, s.blas.product = &s.product, &s.product
 	if p.Then != nil {
 		s.then, err = newFusedStep(r, p.Then)
+	}
+	if inside := r.plan.Inside(p); err == nil && inside != nil && ptx.CanBeEpilogue(inside) {
+		s.fused, err = newFusedStep(r, inside)
 	}
 	return s, err
 }
@@ -65,25 +71,28 @@ func (s *productStep) bind(rows int) {
 	}
 	s.limit(s.batch, s.m, s.n, s.k)
 	s.large = s.options.Eager || float64(s.batch)*float64(s.m)*float64(s.n)*float64(s.k) >= largeWork
-	s.mayFuse = s.then != nil && s.options.has(Epilogues) && ptx.CanBeEpilogue(s.Then)
+	s.mayFuse = s.fused != nil && s.options.has(Epilogues)
 	if s.method = &s.tiled; s.prefersBLAS() {
 		s.method = &s.blas
 	}
 	if s.method.bind(rows); s.then != nil && !s.ends {
 		s.then.bind(rows)
-		s.need(&s.produced, s.m*s.n*s.size)
+		s.need(&s.produced, flag(!s.Stored)*s.m*s.n*s.size)
 	}
 }
 
-// prefersBLAS keeps for our kernels what cuBLAS cannot do: an epilogue, bfloat16 factors in float32
-// arrays, and a bound on the rounding of a very long inner axis.
+// prefersBLAS keeps for our kernels what cuBLAS cannot do: an epilogue,
+// and a bound on the rounding of a very long inner axis.
 func (s *productStep) prefersBLAS() bool {
 	if !s.options.has(BLAS) || !s.large || s.dtype == ir.Float32 && s.k > plan.LongInner {
 		return false
 	}
 	tensor, precision := s.tiled.tiling().Kernel.OnTensorCores(), s.options.Precision
-	ends := s.mayFuse && s.k <= shallow && s.dtype == ir.Float32 && (tensor || precision != TF32)
-	return !ends && (!tensor || precision != BFloat16)
+	limit := shallow
+	if s.Stored && precision != Float32 {
+		limit = roundedShallow
+	}
+	return !s.mayFuse || s.k > limit || s.dtype != ir.Float32 || !tensor && precision != Float32
 }
 
 func (s *productStep) run() {
@@ -94,7 +103,7 @@ func (s *productStep) run() {
 
 // result returns where a block's elements go.
 func (p *product) result(block *plan.Block) kernels.Address {
-	if p.Then != nil {
+	if p.Then != nil && !p.Stored {
 		return p.produced.at
 	}
 	return p.address(block.Out)

@@ -69,7 +69,7 @@ func (t *tiledProduct) bind(rows int) {
 	}
 	first.args.End, first.args.Ending = kernels.EndFormula, kernels.Ending{Rows: t.m, Cols: t.n}
 	if t.epilogue.kernel != t.kernel {
-		code, err := ptx.Epilogue(t.Then, t.dtype, tiling)
+		code, err := ptx.Epilogue(t.fused.Fused, t.dtype, tiling)
 		t.epilogue.epilogueKernel = epilogueKernel{t.kernel, t.size, code}
 		t.refuse(err)
 	}
@@ -125,7 +125,7 @@ func (t *tiledProduct) shape(p *pass, tiling kernels.Tiling, rows int) {
 	var l layout
 	for i := range p.blocks[:len(p.blocks)*flag(splits > 1)] {
 		length := t.batch * a.Blocks[i].M * t.n
-		p.partials[i] = partial{l.take(splits * length * t.size), splits, length}
+		p.partials[i] = partial{offset: l.take(splits * length * t.size), parts: splits, length: length}
 	}
 	t.need(&t.temporary, l.bytes)
 }
@@ -146,8 +146,8 @@ func (t *tiledProduct) run() {
 			}
 		}
 		if t.ends {
-			a.Ending.Aligned = flag(t.then.locate(t.m, t.n, true))
-			copy(a.Ending.Buffers[:], t.then.table)
+			a.Ending.Aligned = flag(t.fused.locate(t.m, t.n, true))
+			copy(a.Ending.Buffers[:], t.fused.table)
 			t.launchFunction(t.epilogue.function, Epilogues|pathOf(t.kernel), p.grid, wordsOf(a))
 		} else {
 			launch(t.machine, t.kernel, p.grid, a)

@@ -25,7 +25,7 @@ type action struct {
 }
 
 var (
-	loadOps  = [...]uint8{plan.Each: kernels.LoadEach, plan.PerRow: kernels.LoadRow, plan.PerCol: kernels.LoadCol, plan.Once: kernels.LoadOnce, plan.Immediate: kernels.LoadImmediate, plan.Produced: kernels.LoadEach}
+	loadOps  = [...]uint8{plan.Each: kernels.LoadEach, plan.PerRow: kernels.LoadRow, plan.PerCol: kernels.LoadCol, plan.Once: kernels.LoadOnce, plan.Immediate: kernels.LoadImmediate, plan.Produced: kernels.LoadEach, plan.Strided: kernels.LoadEach}
 	storeOps = [...]uint8{plan.Each: kernels.StoreEach, plan.PerRow: kernels.StoreRow, plan.PerCol: kernels.StoreCol, plan.Once: kernels.StoreOnce}
 )
 

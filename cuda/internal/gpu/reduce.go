@@ -16,9 +16,13 @@ func (m *machine) combine(to kernels.Address, p partial, maximum bool) {
 	// Threads share a place so that each has about 8 parts, but 4 stay side by side to use the memory that they fetch.
 	const partsEach, leastShift = 8, 2
 	shift := min(max(log2(kernels.BlockSize)-log2(ceilDiv(p.parts, partsEach)), leastShift), log2(p.length))
+	if p.kept.Rank == 0 {
+		extend(&p.kept, p.length, 1)
+		extend(&p.reduced, p.parts, p.length)
+	}
 	c := &m.combines
 	c.args.Reductions[c.count] = kernels.Partials{
-		From: m.temporary.at.Plus(p.offset), To: to, Parts: p.parts, Length: p.length, Max: flag(maximum), Shift: shift,
+		From: m.temporary.at.Plus(p.offset), To: to, Parts: p.parts, Length: p.length, Reduced: p.reduced, Kept: p.kept, Max: flag(maximum), Shift: shift,
 	}
 	if c.count, c.blocks = c.count+1, max(c.blocks, ceilDiv(p.length, 1<<shift)); c.count == kernels.MaxPieces {
 		m.flushCombines()

@@ -3,6 +3,8 @@ package gpu
 import (
 	"runtime"
 	"slices"
+
+	"github.com/violin/violin/internal/backend"
 )
 
 // maxNodes bounds a graph, since each launch in it takes some kilobytes on the host and the card.
@@ -22,7 +24,9 @@ func (s *script) add(w *Work) {
 
 // resembles reports whether Graph.Replace can turn one script into the other.
 func (s *script) resembles(other *script) bool {
-	return slices.EqualFunc(s.work, other.work, func(a, b Work) bool { return a.Function == b.Function && a.Gemm == b.Gemm })
+	return slices.EqualFunc(s.work, other.work, func(a, b Work) bool {
+		return a.Function == b.Function && a.Gemm == b.Gemm && a.Convolution == b.Convolution
+	})
 }
 
 // replayer turns a run that repeats into a graph. While the arguments stay where they
@@ -75,13 +79,14 @@ func (m *machine) startAll(s *script) {
 // play makes one run, as a graph if it can.
 func (r *runner) play() {
 	p := &r.replay
-	if !r.options.has(Graphs) || p.hopeless {
-		r.execute()
+	if r.recorder = backend.Recording(); !r.options.has(Graphs) || p.hopeless || r.recorder != nil {
+		r.executeAll()
+		r.recorder = nil
 		return
 	}
 	if !p.current {
 		p.next.work, p.next.words, p.writing = p.next.work[:0], p.next.words[:0], true
-		if r.execute(); len(p.next.work) < 2 {
+		if r.executeAll(); len(p.next.work) < 2 {
 			r.stopWriting()
 		}
 		if p.writing = false; p.hopeless || r.failure != nil {

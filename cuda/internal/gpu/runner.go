@@ -54,6 +54,7 @@ func (r *runner) lower(s plan.Step) (step, error) {
 	case *plan.Scatter:
 		return &indexStep{runner: r, Indexing: s.Indexing, kernel: kernels.Scatter, in: s.In, indices: s.Indices, out: s.Out}, nil
 	case *plan.Conv:
+		r.convolves = true
 		return &convStep{runner: r, Conv: s}, nil
 	case *plan.ArgMax:
 		return &argMaxStep{runner: r, ArgMax: s}, nil
@@ -94,7 +95,7 @@ func (r *runner) bind(rows int) {
 // wants binds all steps, and lists the memory that they need.
 func (r *runner) wants(rows int) []want {
 	r.refusal, r.wanted = nil, append(r.wanted[:0], want{memory: &r.temporary}, want{memory: &r.produced})
-	r.formulas, r.epilogues = r.formulas[:0], r.epilogues[:0]
+	r.formulas, r.epilogues, r.convolutions = r.formulas[:0], r.epilogues[:0], r.convolutions[:0]
 	r.bind(rows)
 	return r.wanted
 }
@@ -102,7 +103,7 @@ func (r *runner) wants(rows int) []want {
 // resize prepares for a number of rows. Memory only grows.
 func (r *runner) resize(rows int) error {
 	r.replay.current, r.replay.hopeless = false, false
-	// Each refusal of the compiler turns a path off, so this ends.
+	// Each refusal of the compiler turns a path off, and cuDNN is asked once about a shape, so this ends.
 	for r.wants(rows); r.refusal == nil && r.failure == nil && !r.compile(); {
 		r.wants(rows)
 	}
@@ -125,8 +126,12 @@ func (r *runner) resize(rows int) error {
 }
 
 func (r *runner) execute() {
-	for _, s := range r.steps {
-		if r.failure == nil && r.fault == nil {
+	for i, s := range r.steps {
+		switch {
+		case r.failure != nil || r.fault != nil:
+		case r.recorder != nil:
+			r.record(i)
+		default:
 			s.run()
 		}
 	}
@@ -152,9 +157,7 @@ func (r *runner) Run(rows int, args []backend.View) error {
 			if err := block.check(arg.Offset, r.bytes(i)); err != nil {
 				return fmt.Errorf("argument %d: %w", i, err)
 			}
-			if at := block.at.Plus(arg.Offset); at != r.buffers[i] {
-				r.buffers[i], r.replay.current = at, false
-			}
+			r.place(i, arg, block)
 		}
 		if r.indexes {
 			if err := r.watchIndices(); err != nil {
@@ -172,6 +175,9 @@ func (r *runner) Free() {
 	_ = r.use(func() error {
 		for _, w := range r.wanted {
 			w.retire()
+		}
+		for i := range r.arguments {
+			r.arguments[i].staged.retire()
 		}
 		r.dropGraph()
 		r.rows = 0

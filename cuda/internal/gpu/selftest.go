@@ -15,17 +15,19 @@ import (
 
 // SelfTest compares the plain path with the CPU, and then each fast path with the plain
 // one, on a few steps of a small net. A fast path that differs, or that the driver refuses,
-// is turned off with a notice. It is called before the device is shared.
+// is turned off with a notice. It is called before the device is shared. cuDNN takes
+// long to load, and so waits for the first convolution.
 func (d *Device) SelfTest() error {
 	var trials []*trial
 	for _, dtype := range []ir.DType{ir.Float32, ir.Float64} {
-		t, err := d.testPlain(dtype)
+		t, err := d.testPlain(newTrial(dtype))
 		if err != nil {
 			return err
 		}
 		trials = append(trials, t)
 	}
-	for _, p := range d.options.Paths.Each() {
+	d.untested = d.options.Paths & DNN
+	for _, p := range (d.options.Paths &^ DNN).Each() {
 		err := d.testPath(p, trials)
 		if errors.Is(err, ErrFault) {
 			return err
@@ -40,6 +42,36 @@ func (d *Device) SelfTest() error {
 	return nil
 }
 
+// admitDNN loads and tests cuDNN, if that has not been done. Its trial holds the card, so no other work runs beside it.
+func (d *Device) admitDNN() error {
+	return d.use(func() error {
+		if d.untested&DNN == 0 {
+			return nil
+		}
+		d.untested &^= DNN
+		whyNot, err := d.card.LoadDNN()
+		if whyNot != "" {
+			d.Forgo(DNN, whyNot)
+			return nil
+		}
+		for _, dtype := range []ir.DType{ir.Float32, ir.Float64} {
+			var t *trial
+			if err == nil {
+				t, err = d.testPlain(newConvTrial(dtype))
+			}
+			if err == nil {
+				err = d.testPath(DNN, []*trial{t})
+			}
+		}
+		if errors.Is(err, ErrFault) {
+			d.check(err)
+		} else if err != nil {
+			d.fallBack(DNN, err)
+		}
+		return nil
+	})
+}
+
 // sibling returns a device with other options, on the same card.
 func (d *Device) sibling(options Options) *Device {
 	s := newDevice(d.name, d.card, options)
@@ -48,8 +80,7 @@ func (d *Device) sibling(options Options) *Device {
 }
 
 // testPlain returns a trial that holds the plain path's results.
-func (d *Device) testPlain(dtype ir.DType) (*trial, error) {
-	t, err := newTrial(dtype)
+func (d *Device) testPlain(t *trial, err error) (*trial, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -83,13 +114,15 @@ func (d *Device) testPath(p Path, trials []*trial) error {
 		variants[0].Eager = false
 	case Tensor:
 		trials = trials[:1]
+	case DNN:
+		variants[0].Paths, steps = p|d.options.Paths&Graphs, len(trialOffsets)
 	case Epilogues:
 		variants = []Options{{Paths: p}, {Paths: p | d.options.Paths&Tensor, Eager: true}}
 	case Graphs, Uploads:
-		variants[0].Paths, trials, steps = d.options.Paths&(2*p-1), trials[:1], len(trialOffsets)
+		variants[0].Paths, trials, steps = d.options.Paths&^DNN&(2*p-1), trials[:1], len(trialOffsets)
 	}
 	for _, options := range variants {
-		if options.has(Tensor | BLAS) {
+		if options.has(Tensor | BLAS | DNN) {
 			options.Precision = d.options.Precision
 		}
 		for _, t := range trials {
@@ -130,10 +163,26 @@ func newTrial(dtype ir.DType) (*trial, error) {
 	w, momentum, x := b.Input("w", ir.Shape{132, 36}), b.Input("momentum", ir.Shape{132, 36}), b.Input("x", ir.Shape{19, 36})
 	h := b.Apply(ir.Tanh, b.MatMul(x, w, false, true))
 	next := b.Add(b.Scale(0.5, momentum), b.MatMul(h, x, true, false))
+	planes := b.Reshape(w, ir.Shape{11, 12, 36})
 	step, err := b.Func([]*ir.Node{w, momentum, x}, []*ir.Node{
 		b.Sub(w, b.Scale(0.01, next)), next, b.MatMul(h, w, false, false), b.MatMul(w, h, true, true),
 		b.ReduceAxes(ir.Sum, h, 0), b.ReduceAxes(ir.ReduceMax, h, 1), b.Total(b.Square(h)), b.Threshold(h, 3), b.Transpose(h, 1, 0),
+		b.ReduceAxes(ir.Sum, b.Mul(planes, b.Slice(planes, 1, 1, 1, 1)), 0, 2),
 	})
+	return &trial{step: step}, err
+}
+
+// newConvTrial is such a step through a convolution, with both its transposes.
+func newConvTrial(dtype ir.DType) (*trial, error) {
+	window, err := ir.Window{Image: [2]int{9, 8}, Size: [2]int{3, 2}, Stride: [2]int{2, 1}, Pad: [2]int{1, 0}, Dilation: [2]int{1, 2}}.Fit([2]int{1, 0})
+	if err != nil {
+		return nil, err
+	}
+	b, filter := ir.NewBuilder(dtype), ir.Shape{1, 16, 8, 3, 2}
+	w, momentum, x := b.Input("w", filter), b.Input("momentum", filter), b.Input("x", ir.Shape{1, 3, 8, 9, 8})
+	h := b.Convolve(ir.Conv, x, w, window)
+	next := b.Add(b.Scale(0.5, momentum), b.Convolve(ir.ConvFilter, x, h, window))
+	step, err := b.Func([]*ir.Node{w, momentum, x}, []*ir.Node{b.Sub(w, b.Scale(0.01, next)), next, h, b.Convolve(ir.ConvImage, w, h, window)})
 	return &trial{step: step}, err
 }
 

@@ -134,10 +134,17 @@ type FusedArgs struct {
 	Near                 [NearBuffers]Address
 }
 
-// Partials is a Parts x Length matrix to be reduced over its parts.
+// Axes turns a number into an offset. The fastest axis is first, and there is at least one.
+type Axes struct {
+	Rank           int
+	Shape, Strides [3]int
+}
+
+// Partials is an array that has so many Parts for each of Length results.
 type Partials struct {
 	From, To      Address
 	Parts, Length int
+	Reduced, Kept Axes
 	Max           int
 	Shift         int // 1<<Shift threads of a block are side by side
 }
@@ -152,6 +159,8 @@ type CombineArgs struct {
 type Move struct {
 	From, To                      Address
 	Elements, Rank                int
+	Wide                          int // 1 if all else counts runs of SlotBytes of From, and not elements
+	Narrows                       int // 1 if To holds bfloat16
 	Shape, FromStrides, ToStrides [MaxRank]int
 }
 

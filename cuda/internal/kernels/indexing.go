@@ -73,8 +73,10 @@ type ConvArgs struct {
 	Image, Filter, Result           Address
 	Stack, Batch, Channels, Filters int
 	Window                          Window
-	Pixels, Taps, Outputs           Grid // of the image, the filter and the result
-	Strides                         [2]Divisor
-	M, N, K                         int
-	Down, Across, SplitLength       int
+	// These hold the planes from one of the stack to the next, and from one sample to the next.
+	ImageSteps, ResultSteps   [2]int
+	Pixels, Taps, Outputs     Grid // of the image, the filter and the result
+	Strides                   [2]Divisor
+	M, N, K                   int
+	Down, Across, SplitLength int
 }

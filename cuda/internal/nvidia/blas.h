@@ -1,15 +1,14 @@
-// The part of cuBLAS that we use. It is the same in versions 12 and 13.
+// Our calls of cuBLAS. Each returns NULL, or what went wrong.
 #include "shim.h"
 
-struct violin_blas {
-  void *handle;
-  void *gemm[2], *batched[2];  // for float and double
-  const char *(*describe)(int status);
-};
+struct violin_blas;
 
-// violin_blas_open needs a current context. It returns NULL, or what went wrong.
-const char *violin_blas_open(struct violin_blas *blas, const char *path, int tf32, CUstream stream);
+// violin_blas_open needs a current context.
+const char *violin_blas_open(struct violin_blas **blas, const char *path, CUstream stream);
 
-// violin_blas_multiply takes dense column-major matrices. It returns NULL, or what went wrong.
-const char *violin_blas_multiply(const struct violin_blas *blas, int wide, int trans_a, int trans_b, int add, int batch,
-                                 int m, int n, int k, unsigned long long a, unsigned long long b, unsigned long long c);
+// What a product's factors are. Its sums and its result are doubles in the last case, and else floats.
+enum violin_factors { violin_float32, violin_tf32, violin_bf16, violin_stored_bf16, violin_float64 };
+
+// violin_blas_multiply takes dense column-major matrices.
+const char *violin_blas_multiply(const struct violin_blas *blas, enum violin_factors factors, int trans_a, int trans_b, int add, int batch,
+                                 int m, int n, int k, CUdeviceptr a, CUdeviceptr b, CUdeviceptr c);

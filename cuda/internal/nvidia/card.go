@@ -27,6 +27,8 @@ type Card struct {
 	stream  cu.Stream
 	staging staging
 	blas    *blas
+	dnn     dnn
+	timer   timer
 }
 
 // Open prepares a card.
@@ -153,6 +155,9 @@ func (c *Card) Load(module string, sharedBytes int, names ...string) ([]*gpu.Fun
 
 // Start implements gpu.Card.
 func (c *Card) Start(w *gpu.Work) error {
+	if w.Convolution.Algorithm != 0 {
+		return c.convolve(w.Convolution)
+	}
 	if w.Function == nil {
 		return c.multiply(w.Gemm)
 	}

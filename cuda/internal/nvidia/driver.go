@@ -1,7 +1,7 @@
 //go:build cudadrv
 
-// Package nvidia reaches NVIDIA's driver, through gorgonia.org/cu, and cuBLAS. Both
-// are loaded at run time, so a binary needs neither to start.
+// Package nvidia reaches NVIDIA's driver, through gorgonia.org/cu, and cuBLAS and cuDNN. All
+// are loaded at run time, so a binary needs none to start.
 package nvidia
 
 // #cgo LDFLAGS: -Wl,--as-needed -L${SRCDIR} -ldl

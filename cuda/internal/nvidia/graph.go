@@ -20,7 +20,7 @@ type graph struct {
 	nodes  []C.CUgraphNode // for each launch
 }
 
-// Record implements gpu.Card. It captures the stream, so that cuBLAS can take part.
+// Record implements gpu.Card. It captures the stream, so that the libraries can take part.
 func (c *Card) Record(work []gpu.Work) (gpu.Graph, error) {
 	g := &graph{stream: handle(c.stream), nodes: make([]C.CUgraphNode, len(work))}
 	// Other goroutines may allocate and wait meanwhile, which the global mode forbids.

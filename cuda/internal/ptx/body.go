@@ -7,9 +7,10 @@ import (
 
 // site is a run of neighbouring elements of one row, which one thread computes.
 type site struct {
-	row, col, element reg // of the first
-	count             reg // how many lie in the domain, if that is fewer than all
-	produced          reg // where they lie in shared memory, in an epilogue
+	row, col, element reg   // of the first
+	count             reg   // how many lie in the domain, if that is fewer than all
+	indices           []reg // of the row along each axis before the last, if some load is strided
+	produced          reg   // where they lie in shared memory, in an epilogue
 }
 
 // stages reports whether a load is from shared memory.
@@ -43,7 +44,9 @@ func entryOf(f *plan.Fused, load int) (entry int) {
 func held(f *plan.Fused) int {
 	buffers, totals := map[int]bool{}, 0
 	for _, load := range f.Loads {
-		if load.InMemory() && load.Access != plan.Once {
+		if load.Access == plan.Strided {
+			totals++
+		} else if load.InMemory() && load.Access != plan.Once {
 			buffers[load.Buffer] = true
 		}
 	}
@@ -75,21 +78,25 @@ func (b *body) inside(s site, lane int) reg {
 func (b *body) lanes(load plan.Load) []reg {
 	regs := make([]reg, b.width)
 	for i := range regs {
-		if regs[i] = regs[0]; i == 0 || varies(load) {
+		if regs[i] = regs[0]; i == 0 || Varies(load) {
 			regs[i] = b.fresh(element)
 		}
 	}
 	return regs
 }
 
-func varies(load plan.Load) bool {
+// Varies reports whether neighbours in a row get different values of a load.
+func Varies(load plan.Load) bool {
+	if load.Access == plan.Strided {
+		return load.Walk.Strides[len(load.Walk.Strides)-1] != 0
+	}
 	return load.Access == plan.Each || load.Access == plan.PerCol || load.Access == plan.Produced
 }
 
 // load fills the registers of a load at a site, which is known to be whole and aligned, or not.
 func (b *body) load(number int, s site, to []reg, whole bool) {
 	load := b.Loads[number]
-	if !varies(load) {
+	if !Varies(load) {
 		to = to[:1]
 	}
 	suffix, all := vector(to)
@@ -102,6 +109,9 @@ func (b *body) load(number int, s site, to []reg, whole bool) {
 		return
 	}
 	index := map[plan.Access]reg{plan.Each: s.element, plan.Produced: s.element, plan.PerRow: s.row, plan.PerCol: s.col, plan.Once: "0"}[load.Access]
+	if load.Access == plan.Strided {
+		index = b.walk(number, s)
+	}
 	from := b.address(entryOf(b.Fused, number), index)
 	if whole || load.Access == plan.Once {
 		b.emit("ld.global"+suffix, all, at(from, 0))

@@ -19,7 +19,7 @@ const (
 
 // CanBeEpilogue reports whether a fused step can be a product's epilogue.
 func CanBeEpilogue(f *plan.Fused) bool {
-	return Buffers(f) <= kernels.NearBuffers && !slices.ContainsFunc(f.Stores, func(s plan.Store) bool { return s.Access != plan.Each })
+	return Buffers(f) <= kernels.NearBuffers && !Strided(f) && !slices.ContainsFunc(f.Stores, func(s plan.Store) bool { return s.Access != plan.Each })
 }
 
 // Epilogue returns the code with which a product kernel passes its result through a fused

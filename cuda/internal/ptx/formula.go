@@ -15,8 +15,13 @@ import (
 // formulaRegisters may hold a site's loads and results. A thread has 255 in all.
 const formulaRegisters = 96
 
-// MaxBuffers fit, after the Domain, in the 4,096 bytes of arguments that a kernel may have.
-const MaxBuffers = int(4096-unsafe.Sizeof(Domain{})) / 8
+// argumentBytes returns those of a formula: the Domain, the table of Buffers, and the numbers of AppendWalks.
+func argumentBytes(f *plan.Fused) int {
+	return int(unsafe.Sizeof(Domain{})) + 8*(Buffers(f)+walkAt(f, len(f.Loads)))
+}
+
+// CanBeFormula reports whether a step's arguments fit in the 4,096 bytes that a kernel may have.
+func CanBeFormula(f *plan.Fused) bool { return argumentBytes(f) <= 4096 }
 
 // Source is the text of a kernel, as kernels.Link takes it.
 type Source struct {
@@ -51,7 +56,8 @@ type formula struct {
 	totals                        [][]reg // for each store that reduces
 }
 
-// Formula compiles a fused step to a kernel with blocks of kernels.FusedWarps.
+// Formula compiles a fused step to a kernel with blocks of kernels.FusedWarps. All axes before the last
+// make its rows, and no store may be strided.
 func Formula(f *plan.Fused, dtype ir.DType) (Source, error) {
 	const unnamed = "formula_NAME"
 	w := &writer{dtype: dtype, param: unnamed + "_param_0"}
@@ -60,7 +66,7 @@ func Formula(f *plan.Fused, dtype ir.DType) (Source, error) {
 	k.sweep()
 	// Unless it is told that one block on a multiprocessor will do, ptxas may spill to fit more.
 	text := fmt.Sprintf(".visible .entry %s(\n\t.param .align 8 .b8 %s[%d]\n)\n.maxntid %d, 1, 1\n.minnctapersm 1\n{\n%s\tret;\n}\n",
-		unnamed, w.param, int(k.table)+8*Buffers(f), kernels.FusedWarps*kernels.Warp, w.text())
+		unnamed, w.param, argumentBytes(f), kernels.FusedWarps*kernels.Warp, w.text())
 	digest := sha256.Sum256([]byte(text))
 	name := fmt.Sprintf("formula_%x", digest[:16])
 	return Source{name, strings.ReplaceAll(text, unnamed, name)}, w.err
@@ -95,6 +101,7 @@ func (k *formula) sweep() {
 		k.row = k.result(long, "add.s64", first, down)
 		k.element = k.result(long, "mad.lo.s64", k.row, k.cols, k.col)
 		k.count = k.narrowed(k.result(long, "max.s64", k.result(long, "min.s64", room, k.result(long, "sub.s64", elements, k.element)), "0"))
+		k.indices = k.unravel(k.row)
 		k.clear(plan.PerRow, 1)
 		k.write(k.site)
 		k.storeRows(across)

@@ -1,7 +1,7 @@
 // Package standin reads the counts of the stand-in driver, which is for tests.
 //
 // "make standin" builds src into a libcuda.so.1 that runs the real kernel source on
-// the CPU, and doubles as cuBLAS. It takes its settings from the environment:
+// the CPU, and doubles as cuBLAS and cuDNN. It takes its settings from the environment:
 //
 //	STANDIN_CARDS       the number of cards, from 0 to 4 (2)
 //	STANDIN_MEMORY      the bytes on each (2 GiB)
@@ -28,13 +28,13 @@ const CountsVariable = "STANDIN_COUNTS"
 
 // Counts is what the driver has been asked to do.
 type Counts struct {
-	Launches, Products         int64 // of our kernels and of cuBLAS, outside graphs
+	Launches, Products         int64 // of our kernels and of the libraries, outside graphs
 	Replays, Replayed          int64 // launches of graphs, and of the nodes in them
 	Recordings, Replacements   int64 // of graphs, and of their nodes' arguments
 	Modules                    int64
 	Uploads, Uploaded          int64 // Uploaded is in bytes
 	Overlaps                   int64 // uploads on a second stream, while the first had work
-	Downloads                  int64
+	Downloads, Downloaded      int64
 	Clears, Allocations, Frees int64
 	Waits                      int64
 	Read, Written              int64 // bytes of watched blocks, once for each kernel

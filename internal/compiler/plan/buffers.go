@@ -116,3 +116,11 @@ func (e *emitter) assign(p *Plan, places map[int]int) {
 	}
 	p.Steps = e.steps
 }
+
+// Writes reports whether some step writes a buffer.
+func (p *Plan) Writes(buffer int) (written bool) {
+	for _, step := range p.Steps {
+		step.each(func(b *int, how use) { written = written || *b == buffer && how >= writes })
+	}
+	return written
+}

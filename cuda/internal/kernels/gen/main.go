@@ -37,7 +37,7 @@ func header() string {
 	h.WriteString("};\n")
 	for _, t := range []reflect.Type{
 		reflect.TypeFor[kernels.Instr](), reflect.TypeFor[kernels.FusedArgs](),
-		reflect.TypeFor[kernels.Partials](), reflect.TypeFor[kernels.CombineArgs](),
+		reflect.TypeFor[kernels.Axes](), reflect.TypeFor[kernels.Partials](), reflect.TypeFor[kernels.CombineArgs](),
 		reflect.TypeFor[kernels.Move](), reflect.TypeFor[kernels.CopyArgs](), reflect.TypeFor[kernels.ThresholdArgs](),
 		reflect.TypeFor[kernels.Block](), reflect.TypeFor[kernels.Term](), reflect.TypeFor[kernels.Ending](), reflect.TypeFor[kernels.ProductArgs](),
 		reflect.TypeFor[kernels.BadIndex](), reflect.TypeFor[kernels.IndexArgs](), reflect.TypeFor[kernels.RandomArgs](),

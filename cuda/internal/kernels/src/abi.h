@@ -91,36 +91,47 @@ struct FusedArgs {
 };
 static_assert(sizeof(FusedArgs) == 432, "differs from Go's");
 
+struct Axes {
+  Int rank;
+  Int shape[3];
+  Int strides[3];
+};
+static_assert(sizeof(Axes) == 56, "differs from Go's");
+
 struct Partials {
   Address from;
   Address to;
   Int parts;
   Int length;
+  Axes reduced;
+  Axes kept;
   Int max;
   Int shift;
 };
-static_assert(sizeof(Partials) == 48, "differs from Go's");
+static_assert(sizeof(Partials) == 160, "differs from Go's");
 
 struct CombineArgs {
   Partials reductions[8];
 };
-static_assert(sizeof(CombineArgs) == 384, "differs from Go's");
+static_assert(sizeof(CombineArgs) == 1280, "differs from Go's");
 
 struct Move {
   Address from;
   Address to;
   Int elements;
   Int rank;
+  Int wide;
+  Int narrows;
   Int shape[5];
   Int fromStrides[5];
   Int toStrides[5];
 };
-static_assert(sizeof(Move) == 152, "differs from Go's");
+static_assert(sizeof(Move) == 168, "differs from Go's");
 
 struct CopyArgs {
   Move moves[8];
 };
-static_assert(sizeof(CopyArgs) == 1216, "differs from Go's");
+static_assert(sizeof(CopyArgs) == 1344, "differs from Go's");
 
 struct ThresholdArgs {
   Address from;
@@ -248,6 +259,8 @@ struct ConvArgs {
   Int channels;
   Int filters;
   Window window;
+  Int imageSteps[2];
+  Int resultSteps[2];
   Grid pixels;
   Grid taps;
   Grid outputs;
@@ -259,4 +272,4 @@ struct ConvArgs {
   Int across;
   Int splitLength;
 };
-static_assert(sizeof(ConvArgs) == 400, "differs from Go's");
+static_assert(sizeof(ConvArgs) == 432, "differs from Go's");

@@ -23,9 +23,9 @@ template <class T, int Writes> struct Convolution {
   const ConvArgs& a;
   Int stack;
 
-  INLINE T* image(int sample, int channel) const { return global<T>(a.image) + ((stack * a.batch + sample) * a.channels + channel) * a.pixels.area.value; }
+  INLINE T* image(int sample, int channel) const { return global<T>(a.image) + (stack * a.imageSteps[0] + sample * a.imageSteps[1] + channel) * a.pixels.area.value; }
   INLINE T* filter(int number, int channel) const { return global<T>(a.filter) + ((stack * a.filters + number) * a.channels + channel) * a.taps.area.value; }
-  INLINE T* result(int sample, int number) const { return global<T>(a.result) + ((stack * a.batch + sample) * a.filters + number) * a.outputs.area.value; }
+  INLINE T* result(int sample, int number) const { return global<T>(a.result) + (stack * a.resultSteps[0] + sample * a.resultSteps[1] + number) * a.outputs.area.value; }
 
   INLINE T unfolded(Point output, Point tap) const {
     const Window& w = a.window;

@@ -2,6 +2,24 @@
 #pragma once
 #include "common.cuh"
 
+// to_bfloat16 rounds to the nearest, and to even on a tie. Cards before capability 8.0 have no instruction for it.
+INLINE unsigned short to_bfloat16(float x) {
+  const unsigned bits = __float_as_uint(x);
+  return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+template <class T, int N> INLINE void move_run(const Move& m, Int from, Int to) {
+  Pack<T, N> x = {};
+  if (m.from) x = global<Pack<T, N>>(m.from)[from];
+  if (sizeof(T) == 4 && m.narrows) {
+    Pack<unsigned short, N> y;
+    UNROLL for (int i = 0; i < N; i++) y.at[i] = to_bfloat16(float(x.at[i]));
+    global<Pack<unsigned short, N>>(m.to)[to] = y;
+  } else {
+    global<Pack<T, N>>(m.to)[to] = x;
+  }
+}
+
 template <class T> INLINE void copy(const CopyArgs& a) {
   const Move& m = a.moves[blockIdx.y];
   const int last = int(m.rank) - 1;
@@ -13,6 +31,7 @@ template <class T> INLINE void copy(const CopyArgs& a) {
       to += index * m.toStrides[axis];
       rest = next;
     }
-    global<T>(m.to)[to + rest * m.toStrides[last]] = m.from ? global<T>(m.from)[from + rest * m.fromStrides[last]] : T(0);
+    from += rest * m.fromStrides[last], to += rest * m.toStrides[last];
+    m.wide ? move_run<T, SlotBytes / sizeof(T)>(m, from, to) : move_run<T, 1>(m, from, to);
   }
 }

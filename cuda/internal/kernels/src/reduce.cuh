@@ -2,6 +2,16 @@
 #pragma once
 #include "common.cuh"
 
+INLINE Int offset_of(const Axes& axes, Int number) {
+  const int last = int(axes.rank) - 1;
+  Int offset = 0;
+  ROLLED for (int axis = 0; axis < last; axis++) {
+    const Int next = number / axes.shape[axis];
+    offset += (number - next * axes.shape[axis]) * axes.strides[axis], number = next;
+  }
+  return offset + number * axes.strides[last];
+}
+
 template <class T> INLINE void combine(const CombineArgs& a) {
   const Partials& r = a.reductions[blockIdx.y];
   const int shift = int(r.shift), side = 1 << shift, t = threadIdx.x;
@@ -12,7 +22,12 @@ template <class T> INLINE void combine(const CombineArgs& a) {
     // Only this run of additions grows with the data, so it is taken in float64.
     double run = identity<double>(max);
     if (i < r.length) {
-      for (Int part = t >> shift; part < r.parts; part += BlockSize >> shift) run = reduce<double>(max, run, global<T>(r.from)[part * r.length + i]);
+      const T* from = global<T>(r.from) + offset_of(r.kept, i);
+      if (r.reduced.rank == 1) {  // this loop can be unrolled, so that its loads wait together
+        for (Int part = t >> shift; part < r.parts; part += BlockSize >> shift) run = reduce<double>(max, run, from[part * r.reduced.strides[0]]);
+      } else {
+        ROLLED for (Int part = t >> shift; part < r.parts; part += BlockSize >> shift) run = reduce<double>(max, run, from[offset_of(r.reduced, part)]);
+      }
     }
     T total = T(run);
     ROLLED for (int half = BlockSize / 2; half >= side; half /= 2) {

@@ -7,6 +7,6 @@
   KERNEL(name##_tn_f32, ProductArgs, BlockSize, 2, tensor_product<Factors, true, false>)  \
   KERNEL(name##_tt_f32, ProductArgs, BlockSize, 2, tensor_product<Factors, true, true>)
 
-LAYOUTS(tensor_split, Split)
+LAYOUTS(tensor_split, Split<false>)
 LAYOUTS(tensor_tf32, TF32)
 LAYOUTS(tensor_bf16, BF16)

@@ -10,6 +10,8 @@
 #pragma once
 #include <float.h>
 
+#include <type_traits>
+
 #include "ampere.cuh"
 #include "tile.cuh"
 
@@ -115,7 +117,7 @@ struct BF16 {
 // Tensor cores round sums toward zero, so the long sum is taken outside them (Ootomo and
 // Yokota, "Recovering single precision accuracy from Tensor Cores while surpassing the FP32
 // theoretical peak performance", 2022).
-struct Split {
+template <bool Guarded> struct Split {
   static constexpr int step = 2, depth = 2;  // more heads and tails would not fit the registers
 
   // Rounding up could turn the largest numbers infinite.
@@ -127,13 +129,13 @@ struct Split {
     mma_tf32(part, tail(upper[0]), tail(lower[0]), tail(upper[1]), tail(lower[1]), head(column[0]), head(column[1]));
     mma_tf32(part, head(upper[0]), head(lower[0]), head(upper[1]), head(lower[1]), tail(column[0]), tail(column[1]));
     // An infinite factor leaves a NaN here. Any finite number in its place lets the heads decide.
-    UNROLL for (int i = 0; i < 4; i++) part[i] = fmax(part[i], -FLT_MAX);
+    UNROLL for (int i = 0; i < 4 * Guarded; i++) part[i] = fmax(part[i], -FLT_MAX);
     mma_tf32(part, head(upper[0]), head(lower[0]), head(upper[1]), head(lower[1]), head(column[0]), head(column[1]));
     UNROLL for (int i = 0; i < 4; i++) sums[i] += part[i];
   }
 };
 
-template <class Factors> struct TensorTile {
+struct TensorTile {
   float sums[4][4][4];  // by pair of rows, by column of the fragment, and as an mma has them
 
   INLINE int top() const { return threadIdx.x / Warp / 4 * 64; }
@@ -141,7 +143,7 @@ template <class Factors> struct TensorTile {
 
   // multiply leaves out the halves that lie beyond so many rows. Those branches also keep
   // ptxas from reading so far ahead that it runs out of registers.
-  template <class Left, class Right> INLINE void multiply(const float* stage, int rows) {
+  template <class Factors, class Left, class Right> INLINE void multiply(const float* stage, int rows) {
     ROLLED for (int k = 0; k < 4; k += Factors::depth) {
       const auto y = Right::template read<Factors::depth>(stage + panel, leftmost(), k);
       UNROLL for (int half = 0; half < 2; half++) {
@@ -156,7 +158,7 @@ template <class Factors> struct TensorTile {
 
   static INLINE float* stage(int chunk) { return shared<float>() + unsigned(chunk) % TensorStages * 2 * panel; }
 
-  template <bool TransA, bool TransB> INLINE void accumulate(const ProductArgs& a) {
+  template <class Factors, bool TransA, bool TransB> INLINE void accumulate(const ProductArgs& a) {
     Panel<!TransA> left;
     Panel<TransB> right;
     Walk<TensorDepth> walk(a);
@@ -177,8 +179,15 @@ template <class Factors> struct TensorTile {
         walk.remaining -= TensorDepth;
       }
       commit_copies();
-      if (chunk >= 0) multiply<Panel<!TransA>, Panel<TransB>>(stage(chunk), rows);
+      if (chunk >= 0) multiply<Factors, Panel<!TransA>, Panel<TransB>>(stage(chunk), rows);
     }
+  }
+
+  // any_not_finite tells all threads whether some sum of one is. It leaves shared memory free.
+  INLINE bool any_not_finite() const {
+    float zero = 0;
+    UNROLL for (int i = 0; i < 64; i++) zero = fmaf(sums[i / 16][i / 4 % 4][i % 4], 0, zero);
+    return __syncthreads_or(zero != zero);
   }
 
   INLINE void finish(const ProductArgs& a) const {
@@ -196,7 +205,12 @@ template <class Factors> struct TensorTile {
 };
 
 template <class Factors, bool TransA, bool TransB> INLINE void tensor_product(const ProductArgs& a) {
-  TensorTile<Factors> tile = {};
-  tile.template accumulate<TransA, TransB>(a);
+  TensorTile tile = {};
+  tile.accumulate<Factors, TransA, TransB>(a);
+  // The guard against infinite factors would take a sixth of the loop, so only a tile that is not finite pays for it.
+  if (std::is_same_v<Factors, Split<false>> && tile.any_not_finite()) {
+    tile = {};
+    tile.accumulate<Split<true>, TransA, TransB>(a);
+  }
   tile.finish(a);
 }

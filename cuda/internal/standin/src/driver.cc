@@ -186,7 +186,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
   return outside_capture([=] {
     if (!on_device(from, bytes)) return CUDA_ERROR_INVALID_VALUE;
-    counts->downloads++;
+    counts->downloads++, counts->downloaded += bytes;
     return memcpy(to, host(from), bytes), CUDA_SUCCESS;
   });
 }

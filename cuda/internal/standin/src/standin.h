@@ -12,7 +12,7 @@
 // Counts lies in the file that STANDIN_COUNTS names. standin.go has the same fields.
 struct Counts {
   long long launches, products, replays, replayed, recordings, replacements, modules;
-  long long uploads, uploaded, overlaps, downloads, clears, allocations, frees, waits, read, written, held, graphs;
+  long long uploads, uploaded, overlaps, downloads, downloaded, clears, allocations, frees, waits, read, written, held, graphs;
 };
 
 constexpr unsigned max_threads = 1024;
@@ -32,6 +32,8 @@ template <class T> T from_bits(uint64_t bits) {
   memcpy(&x, &bits, sizeof x);
   return x;
 }
+
+inline float nearest_tf32(float x) { return from_bits<float>((to_bits(x) + 0x1000) & ~0x1fffu); }
 
 struct Kernel {
   void (*run)(const void* args);
@@ -68,7 +70,7 @@ CUresult simulate(const std::string& name, const Kernel& kernel, const void* arg
 extern __attribute__((tls_model("initial-exec"))) thread_local volatile bool watching;
 bool count_access(const void* at, bool writes);
 
-// enqueue_product defers work for cuBLAS, on memory that must lie on the current card.
+// enqueue_product defers work for cuBLAS or cuDNN, on memory that must lie on the current card.
 struct Span {
   const void* at;
   size_t bytes;

@@ -6,6 +6,7 @@
 struct CUevent_st {
   CUstream stream = nullptr;
   long long mark = 0;  // the work of that stream which it follows
+  bool timed = false;
 };
 
 struct CUgraphExec_st {
@@ -61,13 +62,21 @@ CUresult cuStreamSynchronize(CUstream stream) {
   });
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned) {
-  return in_context([=] { return *event = new CUevent_st, CUDA_SUCCESS; });
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return in_context([=] { return *event = new CUevent_st{nullptr, 0, !(flags & CU_EVENT_DISABLE_TIMING)}, CUDA_SUCCESS; });
+}
+
+// Each piece of work counts as a millisecond.
+CUresult cuEventElapsedTime(float* milliseconds, CUevent first, CUevent last) {
+  return in_context([=] {
+    if (!first->timed || !last->timed || !first->stream || !last->stream) return CUDA_ERROR_INVALID_HANDLE;
+    return *milliseconds = last->mark - first->mark, last->stream->done < last->mark ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+  });
 }
 
 // Events in a graph are not simulated.
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return on_stream(stream, [=] { return stream->graph ? CUDA_ERROR_NOT_SUPPORTED : (*event = {stream, end_of(stream)}, CUDA_SUCCESS); });
+  return on_stream(stream, [=] { return stream->graph ? CUDA_ERROR_NOT_SUPPORTED : (*event = {stream, end_of(stream), event->timed}, CUDA_SUCCESS); });
 }
 
 CUresult cuEventSynchronize(CUevent event) {
