@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
 ROUNDS, BLOCK_SECONDS = 11, 0.08
+DEVICES = ["cpu", "cuda", "cuda+tf32"]
+# With TF32 a few gradients in ten thousand change sign, and Adam's first steps go by the sign alone.
+TF32_TOLERANCE = 0.15
 random = np.random.default_rng(0)
 
 
@@ -124,26 +128,47 @@ def medians(runners: Sequence[Runner], rounds: int = ROUNDS) -> list[float]:
     return [statistics.median(times) for times in zip(*turns)]
 
 
+def announce(name: str, side: str, first: float, runner: Runner) -> None:
+    """Print a side's rough time, so that a check which is cut short keeps it."""
+    print(json.dumps(rounded({"name": name, "side": side, "seconds": seconds(runner, 3), "first_runs_seconds": first})), file=sys.stderr, flush=True)
+
+
 def compare(name: str, case: Case, ours: Violin, options: argparse.Namespace) -> dict[str, object]:
-    runners: dict[str, Runner] = {}
-    compiling = {}
-    for peer, make in {"violin": lambda: ours, **case.peers}.items():
-        if peer == "violin" or not options.peers or peer in options.peers.split(","):
-            began = time.perf_counter()
-            runners[peer] = make()
-            runners[peer].run(3)
-            compiling[peer] = time.perf_counter() - began
-    compiling["violin"] += ours.compile_seconds
-    reached = ours.results()
+    """A peer that fails or disagrees is reported, and left out."""
+    began = time.perf_counter()
+    ours.run(3)
+    compiling = {"violin": time.perf_counter() - began + ours.compile_seconds}
+    runners: dict[str, Runner] = {"violin": ours}
+    reached, worst, failures = ours.results(), 0.0, {}
     start = case.arrays if case.trains else [np.zeros_like(result) for result in reached]
-    worst = float(np.max([disagreement(start, reached, runner.results()) for runner in list(runners.values())[1:]]))
-    if not worst < case.tolerance:
-        sys.exit(f"{name}: after three runs, a peer's results differ by {worst:.1e}")
-    if options.check:
-        return {"name": name, "differ_by": worst}
-    times = dict(zip(runners, medians(list(runners.values()), options.rounds)))
-    fastest = min((peer for peer in times if peer != "violin"), key=lambda peer: times[peer])
-    return {"name": name, "lead": times[fastest] / times["violin"], "fastest_peer": fastest, "seconds": times, "compile_seconds": compiling, "differ_by": worst}
+    if options.profile:
+        announce(name, "violin", compiling["violin"], ours)
+        ours.ask("profile")
+    for peer, make in case.peers.items():
+        if options.peers and peer not in options.peers.split(","):
+            continue
+        try:
+            began = time.perf_counter()
+            runner = make()
+            runner.run(3)
+            compiling[peer] = time.perf_counter() - began
+            if not (difference := disagreement(start, reached, runner.results())) < case.tolerance:
+                raise ValueError(f"after three runs, its results differ by {difference:.1e}")
+            if options.profile:
+                announce(name, peer, compiling[peer], runner)
+        except Exception as error:  # each framework has its own kinds
+            traceback.print_exc()
+            failures[peer] = str(error)[:200]
+            continue
+        runners[peer], worst = runner, max(worst, difference)
+    report: dict[str, object] = {"name": name}
+    if len(runners) == 1:
+        return {**report, "failed": failures or "no peer ran"}
+    if not options.check:
+        times = dict(zip(runners, medians(list(runners.values()), options.rounds)))
+        fastest = min((peer for peer in times if peer != "violin"), key=lambda peer: times[peer])
+        report |= {"lead": times[fastest] / times["violin"], "fastest_peer": fastest, "seconds": times, "compile_seconds": compiling}
+    return {**report, "differ_by": worst, **({"failed": failures} if failures else {})}
 
 
 def rounded(value: object) -> object:
@@ -157,11 +182,12 @@ def main(makers: Mapping[str, Callable[[list[int], int], Case]], defaults: Seque
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("server")
     parser.add_argument("cases", nargs="*", metavar="NAME[:SIZES:BATCH]", help=f"default: {' '.join(defaults)}")
-    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "cuda+tf32"])
+    parser.add_argument("--device", default="cpu", choices=DEVICES)
     parser.add_argument("--peers", help="time only these, with commas between")
     parser.add_argument("--rounds", type=int, default=ROUNDS)
     parser.add_argument("--check", action="store_true", help="only check that all sides agree")
-    options = parser.parse_intermixed_args()
+    parser.add_argument("--profile", action="store_true", help="print the time of each of violin's steps, and each side's as it is ready")
+    options, failed = parser.parse_intermixed_args(), False
     prepare(options.device)
     if options.check and not options.peers:
         options.peers = "jax,torch"
@@ -173,3 +199,6 @@ def main(makers: Mapping[str, Callable[[list[int], int], Case]], defaults: Seque
             report = compare(name, case, ours, options)
             ours.process.communicate()
         print(json.dumps(rounded({**report, "sizes": sizes, "batch": int(batch)})), flush=True)
+        failed = failed or "failed" in report
+    if failed:
+        sys.exit(1)

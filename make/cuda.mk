@@ -71,16 +71,20 @@ test-cuda-callers:
 gpu-check: cuda-header
 	rm -rf bin/gpu-check
 	mkdir -p bin/gpu-check
-	$(CUDA_ENV) go build -tags cudadrv -ldflags '-s -w' -o bin/gpu-check/violin ./cmd/violin
+	$(CUDA_ENV) go build -tags cudadrv -ldflags '-s -w' -o bin/gpu-check/ ./cmd/violin ./bench/models ./bench/ops ./bench/nets
 	$(CUDA_ENV) go test -c -tags cudadrv -ldflags '-s -w' -o bin/gpu-check/cuda.test ./cuda
-	$(CUDA_ENV) go build -tags cudadrv -ldflags '-s -w' -o bin/gpu-check/models ./bench/models
-	tar -C bin/gpu-check --remove-files -czf bin/gpu-check/programs.tar.gz violin cuda.test models
-	cp cuda/check/* bench/harness.py bench/training.py bench/models/models.py bin/gpu-check/
+	tar -C bin/gpu-check --remove-files -czf bin/gpu-check/programs.tar.gz violin cuda.test models ops nets
+	cp cuda/check/* bench/*.py bench/models/*.py bench/ops/*.py bench/nets/*.py bin/gpu-check/
 	test $$(cat bin/gpu-check/* | wc -c) -lt 60000000
 	@echo "Copy bin/gpu-check to a machine with a GPU, and there start gpu-check/run"
 
-# Rehearses the timing script, but for its CUDA graphs.
+# Rehearses the timing scripts, but for their CUDA graphs, and the check on a machine with no card.
 test-gpu-peers: gpu-check
-	tar -C bin -xzf bin/gpu-check/programs.tar.gz models
-	$(PYTHON) -B bin/gpu-check/timing.py bin/models --rounds 1 --peers jax,torch widenet:5,4:3 >bin/timing.log
-	awk -f cuda/check/summary.awk bin/timing.log | grep widenet:5,4:3
+	rm -rf bin/rehearsal && mkdir bin/rehearsal
+	tar -C bin/rehearsal -xzf bin/gpu-check/programs.tar.gz models ops
+	$(PYTHON) -B bin/gpu-check/timing.py bin/rehearsal/models --rounds 1 --peers jax,torch widenet:5,4:3 >bin/rehearsal/time-wide_cpu.log
+	$(PYTHON) -B bin/gpu-check/timing.py bin/rehearsal/ops --rounds 1 --peers torch --profile convnet:8,2,3,5:3 >bin/rehearsal/time-convnet_cpu.log 2>&1
+	test $$(awk -f cuda/check/summary.awk bin/rehearsal/*.log | grep -c -e '^widenet:5,4:3 *cpu' -e '^convnet') = 4
+	CUDA_VISIBLE_DEVICES= bin/gpu-check/run bin/rehearsal/out >/dev/null; test $$? = 1
+	test "$$(ls bin/rehearsal/out | xargs)" = "logs.tar.gz summary.txt"
+	grep '^path-plain *FAILED' bin/rehearsal/out/summary.txt

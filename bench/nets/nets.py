@@ -66,7 +66,7 @@ class Comparison:
 
         names = subprocess.run([options.server, "start", spec, self.file], stdout=subprocess.PIPE, text=True, check=True).stdout
         self.file.with_suffix(".names").write_text(names)
-        self.reached = self.open("violin", [options.server, "cpu+avx2" if options.avx2 else "cpu"])
+        self.reached = self.open("violin", [options.server, "cpu+avx2" if options.avx2 else options.device])
         self.start = [np.zeros_like(a) for a in self.reached]
         if not self.hvp:
             trained = [i for i, name in enumerate(names.splitlines()[: len(self.reached)]) if not is_statistic(name)]
@@ -76,7 +76,12 @@ class Comparison:
         """Start a side, and return its first results. Deep nets would drift apart in more steps; the small ones of a check take three."""
         server = self.sides[side] = Server([*command, self.name, self.sizes, self.file], self.file.with_name(side))
         self.first_seconds[side] = server.compile_seconds + server.ask(3 if self.options.check else 1)
-        return server.results()
+        results = server.results()
+        if self.options.profile:
+            harness.announce(self.name, side, self.first_seconds[side], server)
+            if side == "violin":
+                server.ask("profile")
+        return results
 
     @contextlib.contextmanager
     def guarding(self, side: str) -> Iterator[None]:
@@ -93,8 +98,8 @@ class Comparison:
         if self.options.peers and peer not in self.options.peers.split(","):
             return
         with self.guarding(peer):
-            difference = disagreement(self.start, self.reached, self.open(peer, [python, Path(__file__).with_name("peer.py"), way]))
-            if not difference < (SMALL_TOLERANCE if self.options.check else TOLERANCE):
+            difference = disagreement(self.start, self.reached, self.open(peer, [python, Path(__file__).with_name("peer.py"), way, self.options.device]))
+            if not difference < (harness.TF32_TOLERANCE if "tf32" in self.options.device else SMALL_TOLERANCE if self.options.check else TOLERANCE):
                 raise ValueError(f"its results differ from violin's by {difference:.1e}")
             self.differences[peer] = difference
 
@@ -163,10 +168,12 @@ def main() -> None:
     parser.add_argument("--peers", help="time only these of jax,torch-mkl,torch-openblas,torch-compiled")
     parser.add_argument("--compile", choices=["none", "steps", "all"], default="steps", help="where to try torch.compile; it takes minutes for an HVP")
     parser.add_argument("--avx2", action="store_true", help="hold every side to AVX2")
+    parser.add_argument("--device", default="cpu", choices=harness.DEVICES)
+    parser.add_argument("--profile", action="store_true", help="print the time of each of violin's steps, and each side's as it is ready")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--check", action="store_true", help="only check that all sides agree")
     options = parser.parse_intermixed_args()
-    os.environ.update({**CACHES, **os.environ, "JAX_PLATFORMS": "cpu", **(AVX2 if options.avx2 else {})})
+    os.environ.update({**CACHES, **os.environ, "JAX_PLATFORMS": options.device.split("+")[0], "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **(AVX2 if options.avx2 else {})})
     defaults = subprocess.run([options.server, "cases"], stdout=subprocess.PIPE, text=True, check=True).stdout.split()
     failed = False
     for given in options.cases or defaults:

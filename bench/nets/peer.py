@@ -1,4 +1,4 @@
-"""peer.py jax|torch|torch-compiled NAME SIZES FILE: one peer's side of nets.py, which speaks as bench/internal/serve does.
+"""peer.py jax|torch|torch-compiled DEVICE NAME SIZES FILE: one peer's side of nets.py, which speaks as bench/internal/serve does.
 
 Each peer has a process of its own, since PyTorch's two builds cannot share one. The results are those of the trainable parameters.
 """
@@ -70,8 +70,10 @@ def in_torch(net: Net, start: Start, compiled: bool) -> tuple[Runner, Callable[[
     return runner, lambda a: a
 
 
-def main(way: str, name: str, listed: str, file: str) -> None:
+def main(way: str, device: str, name: str, listed: str, file: str) -> None:
     replies, sys.stdout = sys.stdout, sys.stderr
+    if device != "cpu":
+        training.prepare(device)
     architecture, sizes, start = NETS[name.removesuffix("-hvp")], [int(size) for size in listed.split(",")], Start.read(Path(file))
     net: Net = lambda nn, x, y: architecture(nn, sizes, x, y)
     runner, as_violin = in_jax(net, start) if way == "jax" else in_torch(net, start, way == "torch-compiled")

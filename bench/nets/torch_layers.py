@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import calls
 import torch
 import torch.nn.functional as F
+import training
 from harness import Array, Runner
 from torch import Tensor
 
@@ -29,7 +30,7 @@ def hvp(loss: Callable[..., Tensor], params: Sequence[Array], batch: Sequence[Ar
 
 
 def binder(statistics: Mapping[str, Array]) -> Callable[[Mapping[str, Tensor]], "Layers"]:
-    return functools.partial(Layers, {name: torch.tensor(a) for name, a in statistics.items()})
+    return functools.partial(Layers, {name: torch.tensor(a, device=training.device) for name, a in statistics.items()})
 
 
 class Layers:

@@ -1,4 +1,4 @@
-"""Time the cases of models.py on a GPU, where PyTorch also runs each whole step as a CUDA graph.
+"""Time the cases of models.py, and the convnet of ops.py, on a GPU, where PyTorch also runs each whole step as a CUDA graph.
 
 The arguments are those of models.py.
 """
@@ -11,11 +11,10 @@ from dataclasses import replace
 
 import harness
 import models
+import ops
 import training
 from harness import Case
 
-# With TF32 a few gradients in ten thousand change sign, and Adam's first steps go by the sign alone.
-TF32_TOLERANCE = 0.15
 Maker = Callable[[list[int], int], Case]
 
 
@@ -60,10 +59,11 @@ def on_gpu(make: Maker, sizes: list[int], rows: int) -> Case:
         # The graph of the whole step includes the one that torch.compile would make of the loss.
         if peers.pop("torch-compiled", None):
             peers["torch-compiled-graphed"] = functools.partial(Graphed, peers["torch"], compiled=True)
-    return replace(case, peers=peers, tolerance=TF32_TOLERANCE if "cuda+tf32" in sys.argv else case.tolerance)
+    return replace(case, peers=peers, tolerance=harness.TF32_TOLERANCE if "cuda+tf32" in sys.argv else case.tolerance)
 
 
 if __name__ == "__main__":
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the card is shared
-    makers = (models.widenet, models.classifier, models.poisson, models.penalty, models.recurrent)
-    harness.main({make.__name__: functools.partial(on_gpu, make) for make in makers}, models.DEFAULTS, training.prepare)
+    makers: dict[str, Maker] = {make.__name__: make for make in (models.widenet, models.classifier, models.poisson, models.penalty, models.recurrent)}
+    makers["convnet"] = functools.partial(ops.step, ops.convnet)
+    harness.main({name: functools.partial(on_gpu, make) for name, make in makers.items()}, models.DEFAULTS, training.prepare)

@@ -5,7 +5,8 @@
 // builds the named job with the comma-separated sizes, and gives it the tensors "0", "1", ...
 // of a safetensors file: its parameters and then its batch. It prints the seconds that took,
 // and again after each line of its input. A number asks for so many runs; "plan" lists the
-// program on standard error; any other line is a path to save the results to, named likewise.
+// program on standard error, and "profile" the time of each of its steps;
+// any other line is a path to save the results to, named likewise.
 package serve
 
 import (
@@ -135,6 +136,13 @@ func (j Job) answer(request string) (err error) {
 	}
 	if request == "plan" {
 		_, err := fmt.Fprint(os.Stderr, j.Program)
+		return err
+	}
+	if request == "profile" {
+		profile, err := engine.Profiled(j.Run)
+		if err == nil {
+			_, err = fmt.Fprint(os.Stderr, profile)
+		}
 		return err
 	}
 	return Save(request, j.Results)
