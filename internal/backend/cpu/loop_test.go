@@ -25,14 +25,14 @@ func TestLoopsWithMatrixVectorProducts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if p, err := plan.Build(body, 2); err != nil || strings.Count(withProducts(p, 4).String(), "product") != 2 {
-		t.Fatalf("want two products: %v\n%v", err, withProducts(p, 4))
-	}
 	b := ir.NewBuilder(ir.Float64)
 	inputs := b.InputsLike(body.Inputs(), "")
 	f, err := b.Func(inputs, b.Loop(&ir.Scan{Body: body, Count: 5, Carries: 2}, inputs...))
 	if err != nil {
 		t.Fatal(err)
+	}
+	if p, err := (plan.Target{Strided: true}).Build(f, 0); err != nil || strings.Count(p.String(), "product 1 x") != 2 {
+		t.Fatalf("want two products with a vector: %v\n%v", err, p)
 	}
 	random, args := rand.New(rand.NewPCG(1, 2)), make([][]float64, len(inputs))
 	for i, in := range inputs {

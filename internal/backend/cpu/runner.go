@@ -84,7 +84,7 @@ func newRunner(m *machine, p *plan.Plan) *runner {
 		case *plan.Tiled:
 			next = newTiledStep(r, s)
 		case *plan.Loop:
-			next = &loopStep{outer: r, Loop: s, body: newRunner(m, withProducts(s.Body, m.Lanes))}
+			next = &loopStep{outer: r, Loop: s, body: newRunner(m, s.Body)}
 		default:
 			if m.dtype == ir.Float32 {
 				next = typedStep[float32](r, s)

@@ -3,7 +3,7 @@ package ir
 import "slices"
 
 // vjpLoop runs the body's pullback over the steps in the opposite order. Each
-// step is computed again from its stored carries, so memory holds only those.
+// step is computed again from its stored carries and residuals, so memory holds only those.
 // The loop carries the carries' cotangents and the sums for the fixed operands.
 // A cotangent's mask, if a Where has given it one, travels in the same way beside it.
 func (b *Builder) vjpLoop(s *Scan, operands []*Node, wrt []bool, history []*Node, shares []cotangent) []cotangent {
@@ -41,9 +41,9 @@ func (b *Builder) vjpLoop(s *Scan, operands []*Node, wrt []bool, history []*Node
 	}
 	carriedIn, stackedIn := flatten(carried, carried), flatten(stacked, stacked)
 	_, sequences, constants := sections(s, operands)
-	reversed := Scan{Count: s.Count, Carries: len(carriedIn) + len(sums), Sequences: n + len(steps) + len(stackedIn), Reverse: !s.Reverse}
+	reversed := Scan{Count: s.Count, Carries: len(carriedIn) + len(sums), Sequences: len(history) + len(steps) + len(stackedIn), Reverse: !s.Reverse}
 	all := b.runBody(reversed, inner,
-		slices.Concat(carriedIn, sums, carries, steps, stackedIn, fixed),
+		slices.Concat(carriedIn, sums, carries, step.residuals, steps, stackedIn, fixed),
 		slices.Concat(flatten(nextCarries, carried), nextSums, flatten(stacks, stacks)),
 		slices.Concat(flatten(shares[:n], carried), b.Materialize(make([]*Node, len(sums)), sums), history, sequences, flatten(shares[n:], stacked), constants))
 
@@ -84,7 +84,7 @@ type reverseStep struct {
 	active        []bool // for each input of the body
 	given, masked []bool // for each output: whether it has a bar, and a mask
 
-	in              []*Node
+	in, residuals   []*Node
 	shares, results []cotangent // of the outputs, which are inputs here; and of the active inputs
 }
 
@@ -101,7 +101,13 @@ func (r *reverseStep) build(dtype DType) (grown bool) {
 			r.shares[i].used = r.Input("used", body.outputs[i].Shape)
 		}
 	}
-	r.results = r.newTape(body, r.in, r.active).reverse(r.shares)
+	stored := map[*Node]*Node{}
+	r.residuals = nil
+	for _, n := range r.s.residuals() {
+		stored[n] = r.Input(n.Label, n.Shape)
+		r.residuals = append(r.residuals, stored[n])
+	}
+	r.results = r.newTape(body, r.in, r.active, stored).reverse(r.shares)
 	for i, c := range r.results {
 		result, masked := cotangent{}, c.bar != nil && c.used != nil
 		if i < r.s.Carries {

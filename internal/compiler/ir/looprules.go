@@ -72,13 +72,14 @@ func (b *Builder) jvpLoop(s *Scan, operands, dots []*Node) (results, slopes []*N
 	return slices.Concat(all[:n], all[n+dn:stacks]), Spread(slices.Concat(all[n:n+dn], all[stacks:]), activeOut)
 }
 
-// tapeLoop runs a loop and also stacks the carries that enter each step.
+// tapeLoop runs a loop and also stacks the carries that enter each step, and its residuals.
 func (b *Builder) tapeLoop(s *Scan, operands []*Node) taped {
 	inner := NewBuilder(b.dtype)
 	in := inner.InputsLike(s.Body.inputs, "")
-	out := inner.Call(s.Body, in...)
-	all := b.runBody(*s, inner, in, slices.Concat(out, in[:s.Carries]), operands)
-	return taped{results: all[:len(out)], history: all[len(out):]}
+	body, results := *s.Body, len(s.Body.outputs)
+	body.outputs = slices.Concat(body.outputs, body.inputs[:s.Carries], s.residuals())
+	all := b.runBody(*s, inner, in, inner.Call(&body, in...), operands)
+	return taped{results: all[:results], history: all[results:]}
 }
 
 // loop runs the batched body, with the step axis outside the batch axis.

@@ -14,13 +14,18 @@ func (b *Builder) VJP(f *Func, args []*Node, wrt []bool) ([]*Node, Pullback) {
 	if !b.accepts(f, args) {
 		return b.placeholders(len(f.outputs)), func(...*Node) []*Node { return b.placeholders(len(f.inputs)) }
 	}
-	t := b.newTape(b.withoutTwins(f), args, wrt)
+	t := b.newTape(b.withoutTwins(f), args, wrt, nil)
 	return b.checked(t.values.Of(t.f.outputs)), t.pullback
 }
 
-func (b *Builder) newTape(f *Func, args []*Node, wrt []bool) *tape {
+// newTape takes the values that are stored, of some nodes of f, as they are.
+func (b *Builder) newTape(f *Func, args []*Node, wrt []bool, stored map[*Node]*Node) *tape {
 	t := &tape{b: b, f: f, values: Bind(f, args), active: f.reach(wrt), loops: map[*Node]taped{}}
-	b.Walk(f.nodes, t.record)
+	b.Walk(f.nodes, func(n *Node) {
+		if t.values[n.ID] = stored[n]; stored[n] == nil {
+			t.record(n)
+		}
+	})
 	return t
 }
 
@@ -54,7 +59,7 @@ type tape struct {
 	loops  map[*Node]taped
 }
 
-// taped is a loop's results, and the carry that entered each of its steps.
+// taped is a loop's results, and for each of its steps the carries that entered and the residuals.
 type taped struct{ results, history []*Node }
 
 func (t *tape) record(n *Node) {

@@ -52,7 +52,7 @@ func (e *emitter) finish(state int) (*Plan, error) {
 		// State that is passed on as it is must be saved before anything replaces it.
 		if results[i] < state && results[i] != i {
 			saved := e.newBuffer(Buffer{Size: out.Shape.Size()})
-			e.steps = append(e.steps, e.plainCopy(saved, results[i]))
+			e.steps = slices.Insert(e.steps, 0, Step(e.plainCopy(saved, results[i])))
 			results[i] = saved
 		}
 	}

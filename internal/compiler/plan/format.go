@@ -39,7 +39,7 @@ func Describe(step Step) string {
 			ops = append(ops, instr.Op.String())
 		}
 		for _, store := range s.Stores {
-			if store.Access != Each {
+			if store.Reduce != 0 {
 				ops = append(ops, store.Reduce.String())
 			}
 		}

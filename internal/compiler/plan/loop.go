@@ -1,11 +1,35 @@
 package plan
 
-import "github.com/violin/violin/internal/compiler/ir"
+import (
+	"slices"
+
+	"github.com/violin/violin/internal/compiler/ir"
+)
+
+// packedBytes is the size from which the CPU packs a right factor that is not transposed.
+const packedBytes = 32 << 10
+
+// flipsIn returns the test of whether a product in a loop would read its invariant right factor faster if
+// that were transposed. The CPU reads a small one in place as it is, and a large one if it is transposed.
+func (t Target) flipsIn(dtype ir.DType) func(*ir.Node) bool {
+	return func(n *ir.Node) bool {
+		size := n.In[1].Shape.Size()
+		if !t.Strided || !size.Fixed() || n.Transposes().A || slices.Contains(n.Shape, 1) || slices.Contains(n.In[1].Shape, 1) {
+			return false
+		}
+		if int(size)*dtype.Size() <= packedBytes {
+			return n.Transposes().B && n.Shape[1] >= leastRun
+		}
+		return !n.Transposes().B
+	}
+}
 
 // loop first copies the starting carries to where the body updates them.
 func (e *emitter) loop(n *ir.Node) (*Loop, error) {
 	s := n.Scan()
-	body, err := e.Build(s.Body, s.Carries)
+	target := e.Target
+	target.looped = target.looped || s.Count > 1
+	body, err := target.Build(s.Body, s.Carries)
 	if err != nil {
 		return nil, err
 	}

@@ -7,8 +7,8 @@ import (
 )
 
 // lower rewrites f into the forms that steps can run: products with a vector
-// become fusable sums, sums of products become one product, reductions run over
-// leading or trailing axes, and loops drop what nobody reads.
+// become fusable sums, sums of products become one product, and reductions run over
+// leading or trailing axes.
 func lower(target Target, f *ir.Func) (*ir.Func, error) {
 	b := ir.NewBuilder(f.DType())
 	inputs := b.InputsLike(f.Inputs(), "")
@@ -70,6 +70,14 @@ func (l lowering) thinProduct(n, x, y *ir.Node) *ir.Node {
 	stack := n.Shape[:len(n.Shape)-2].Size()
 	// contract sums matrix * vector over the matrix's first or second axis.
 	contract := func(matrix, vector *ir.Node, other ir.Dim, first bool) *ir.Node {
+		shape := ir.Shape{other, k}
+		if first {
+			shape = ir.Shape{k, other}
+		}
+		// In a loop the matrix is in cache, and a product kernel passes over it faster than a fused step.
+		if l.target.looped && l.target.Strided && stack == 1 && shape[0] > 1 && shape[1] >= leastRun {
+			return l.MatMulSum(false, !first, l.Reshape(vector, ir.Shape{1, k}), l.Reshape(matrix, shape))
+		}
 		if first {
 			return l.ReduceAxes(ir.Sum, l.Mul(l.Reshape(matrix, ir.Shape{stack, k, other}), l.Reshape(vector, ir.Shape{stack, k, 1})), 1)
 		}
@@ -142,6 +150,9 @@ func (l lowering) sum(root *ir.Node) *ir.Node {
 		like[f], joined = append(like[f], value), joined || like[f] != nil
 	}
 	if !joined {
+		if whole := l.joinPads(terms); whole != nil {
+			return whole
+		}
 		if shared := l.sharePads(terms); shared != nil {
 			return shared
 		}
@@ -169,16 +180,7 @@ func (l lowering) addAll(terms []*ir.Node) *ir.Node {
 }
 
 func (l lowering) loop(n *ir.Node, operands []*ir.Node) {
-	wanted := make([]bool, len(n.Scan().Body.Outputs()))
-	for _, result := range l.results[n] {
-		wanted[result.Index()] = true
-	}
-	trimmed, keptOperands, keptResults, err := n.Scan().Trim(wanted)
-	if err != nil {
-		l.Fail(err)
-		return
-	}
-	results := ir.Spread(l.CompensatedLoop(trimmed, ir.Pick(operands, keptOperands)...), keptResults)
+	results := l.CompensatedLoop(n.Scan(), operands...)
 	for _, result := range l.results[n] {
 		l.values[result.ID] = results[result.Index()]
 	}

@@ -113,7 +113,7 @@ type Instr struct {
 }
 
 // Store writes a value out. Unless Access is Each, Reduce combines the elements
-// that share a place.
+// that share a place. It is 0 for a Strided store in which none do.
 type Store struct {
 	Access Access
 	Reduce ir.Op
@@ -252,6 +252,8 @@ type Target struct {
 	Strided bool
 	// Channelwise is set if the device runs such steps, which need Strided ones.
 	Channelwise bool
+	// looped is set for the body of a loop, whose matrices stay in cache.
+	looped bool
 	// ProductEpilogues and ConvEpilogues let those steps take in any fused step that reads their result.
 	// They need Strided.
 	ProductEpilogues, ConvEpilogues bool
@@ -273,6 +275,9 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 	f, err := f.Bare()
 	if err == nil {
 		f, err = f.Collected()
+	}
+	if err == nil {
+		f, err = f.WithLeanLoops(t.flipsIn(f.DType()))
 	}
 	if err != nil {
 		return nil, err
@@ -298,6 +303,7 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 	if err := e.emitSteps(); err != nil {
 		return nil, err
 	}
+	e.storeInPlace()
 	e.attachEpilogues(state)
 	return e.finish(state)
 }
