@@ -15,7 +15,7 @@ import (
 
 func TestFusedStepsStoreIntoAConcatenation(t *testing.T) {
 	type nodes = []*ir.Node
-	const n = 19
+	const n = 67
 	for name, c := range map[string]struct {
 		build  func(b *ir.Builder, x, w *ir.Node) nodes
 		copies int
