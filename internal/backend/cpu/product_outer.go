@@ -22,6 +22,7 @@ const (
 	keptA       = 1 << 20   // bytes of packed a that a worker keeps
 	stripRows   = 96
 	cellRows    = 48        // the most rows that an epilogue takes at a time
+	leastCell   = 2 << 10   // elements that are worth its call
 	leastCells  = 32        // into which the rows are cut for it, if there are enough
 	shortRow    = 512       // bytes
 	nearby      = 32 << 10  // bytes that can be read in any order at no cost
@@ -216,9 +217,8 @@ func (o *outerProduct) divide() {
 	}
 	o.blocks = ceilDiv(n, o.block)
 	unit := o.panel
-	// The band of a wide product depends on the number of workers, which a sum along the rows must not.
-	if o.after.divisible() && !o.swapped && o.parts == 1 && (n <= m && !o.streamed || !o.after.reducesAlong()) {
-		unit *= max(1, min(cellRows, o.batch*m/leastCells)/o.panel)
+	if o.runsCells() {
+		unit *= max(1, min(cellRows, max(o.batch*m/leastCells, leastCell/n))/o.panel)
 		o.grid = cells{rows: unit, cols: o.band}
 	}
 	if o.packA || o.swapped { // whole lines of the source, or of the result
@@ -236,6 +236,15 @@ func (o *outerProduct) divide() {
 	if o.chooseWorkers(o.tasks()); o.grid.rows > 0 {
 		o.grid.workers = len(o.workers)
 	}
+}
+
+// runsCells reports whether the tasks run the epilogue. A small result is still in cache afterwards.
+func (o *outerProduct) runsCells() bool {
+	if !o.after.divisible() || o.swapped || o.parts > 1 || o.batch*o.m*o.n*o.Size <= nearby {
+		return false
+	}
+	// The band of a wide product depends on the number of workers, which a sum along the rows must not.
+	return o.n <= o.m && !o.streamed || !o.after.reducesAlong()
 }
 
 func (o *outerProduct) tasks() int { return o.batch * o.parts * o.blocks * len(o.strips) }
