@@ -21,9 +21,14 @@ func newEpilogue(r *runner, f *plan.Fused) *epilogue {
 func (e *epilogue) divisible() bool { return e != nil && e.fused.rowAxis == len(e.fused.Outer) }
 
 // reducesAlong reports whether the results depend on the width of a cell.
-func (e *epilogue) reducesAlong() bool {
-	for i := range e.fused.reductions {
-		if access := e.fused.access(&e.fused.reductions[i]); access == plan.PerRow || access == plan.Once {
+func (e *epilogue) reducesAlong() bool { return e.reducesTo(plan.PerRow) }
+
+// reducesDown reports whether they depend on its height.
+func (e *epilogue) reducesDown() bool { return e.reducesTo(plan.PerCol) }
+
+func (e *epilogue) reducesTo(to plan.Access) bool {
+	for i := 0; e != nil && i < len(e.fused.reductions); i++ {
+		if access := e.fused.access(&e.fused.reductions[i]); access == to || access == plan.Once {
 			return true
 		}
 	}
@@ -31,7 +36,7 @@ func (e *epilogue) reducesAlong() bool {
 }
 
 // bind takes the zero grid for the whole. A cell's columns are a multiple of the lanes, or whole rows.
-// Sums are taken a cell at a time, so the grid must not depend on the number of threads.
+// Sums are taken a cell at a time, so a side that one crosses must not depend on the number of threads.
 func (e *epilogue) bind(rows int, grid cells) {
 	if e != nil {
 		e.fused.imposed = grid

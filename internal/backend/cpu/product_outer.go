@@ -23,7 +23,7 @@ const (
 	stripRows   = 96
 	cellRows    = 48        // the most rows that an epilogue takes at a time
 	leastCell   = 2 << 10   // elements that are worth its call
-	leastCells  = 32        // into which the rows are cut for it, if there are enough
+	leastCells  = 64        // into which the rows are cut for it, if there are enough
 	shortRow    = 512       // bytes
 	nearby      = 32 << 10  // bytes that can be read in any order at no cost
 	cached      = 1 << 20   // bytes of a factor that stays in the second cache
@@ -210,7 +210,7 @@ func (o *outerProduct) divide() {
 	} else if o.keepsB {
 		// Each worker packs its block, so among many a share is best about as wide as it is tall.
 		width := ceilDiv(n, max(1, int(math.Sqrt(float64(least*n)/float64(m)))))
-		if width < o.band && (o.after == nil || !o.after.reducesAlong()) {
+		if width < o.band && !o.after.reducesAlong() {
 			o.band = evenly(n, max(width, 2*o.tile), o.tile)
 		}
 		o.block = evenly(n, min(fit, width), o.band)
@@ -218,7 +218,11 @@ func (o *outerProduct) divide() {
 	o.blocks = ceilDiv(n, o.block)
 	unit := o.panel
 	if o.runsCells() {
-		unit *= max(1, min(cellRows, max(o.batch*m/leastCells, leastCell/n))/o.panel)
+		height := min(cellRows, max(o.batch*m/leastCells, leastCell/n))
+		if !o.after.reducesDown() {
+			height = min(height, m*o.blocks/least)
+		}
+		unit *= max(1, height/o.panel)
 		o.grid = cells{rows: unit, cols: o.band}
 	}
 	if o.packA || o.swapped { // whole lines of the source, or of the result

@@ -1,10 +1,6 @@
 package cpu
 
-import (
-	"unsafe"
-
-	"github.com/violin/violin/internal/backend/cpu/kernel"
-)
+import "github.com/violin/violin/internal/backend/cpu/kernel"
 
 // sumTask is the number of results to aim for in a task that adds up parts.
 const sumTask = 2 << 10
@@ -39,10 +35,8 @@ func (s *partSum) bind(int) {
 	}
 	s.workers = s.workersFor(len(s.pieces), s.batch*s.m*s.n*work)
 	for block := range s.Blocks {
-		p := &s.partials[block]
-		p.sweeper.shape(p.parts, p.length, kernel.Cached)
-		p.sweeper.sweep.Grouped = true
-		p.sweeper.reserveFor(s.workers)
+		s.partials[block].piece = height * s.n
+		s.partials[block].prepareFold(s.runner, s.workers)
 	}
 	if s.update != nil {
 		s.update.shape(s.m, s.n, kernel.Cached)
@@ -71,25 +65,12 @@ func (s *partSum) run() { team.run(s, len(s.pieces), len(s.workers)) }
 
 func (s *partSum) task(worker, index int) {
 	w, rows := s.workers[worker], s.pieces[index]
-	p, first, count := &s.partials[rows.block], rows.first*s.n, rows.count*s.n
+	p, first, sums := &s.partials[rows.block], rows.first*s.n, w.produced.at(0)
 	if s.update == nil {
-		p.foldSome(w, first, count, s.at(s.Blocks[rows.block].Out, first))
-		return
+		sums = s.at(s.Blocks[rows.block].Out, first)
 	}
-	p.foldSome(w, first, count, w.produced.at(0))
-	s.update.aim(w, region{rows.first, 0, rows.count, s.n}, kernel.Cursor{At: w.produced.at(0), Row: s.n * s.Size})
-	s.update.finish(w)
-}
-
-// foldSome is fold for some elements of all the parts.
-func (p *partials) foldSome(w *workspace, first, elements int, result unsafe.Pointer) {
-	pitch, rows := p.length*p.sweeper.Size, p.memory.at(first*p.sweeper.Size)
-	for count := p.parts; count > 1; count = kernel.Groups(count) {
-		next := result
-		if count > kernel.GroupRows {
-			next = unsafe.Add(rows, count*pitch)
-		}
-		p.sweeper.direct(w, count, elements, kernel.Cursor{At: rows, Row: pitch}, kernel.Cursor{At: next, Row: pitch})
-		rows = next
+	if p.foldColumns(w, p.memory.at(first*s.Size), p.parts, rows.count*s.n, sums); s.update != nil {
+		s.update.aim(w, region{rows.first, 0, rows.count, s.n}, kernel.Cursor{At: sums, Row: s.n * s.Size})
+		s.update.finish(w)
 	}
 }
