@@ -48,7 +48,7 @@ def by_hand(xp: ModuleType, stacked: bool, params: Sequence[Tensor], points: Ten
     slopes has the first layer's, for each direction. Stacked, a layer has one product for all its terms.
     """
     z: list[Tensor] = [points @ params[0].T + params[1], slopes[0]]
-    others = slopes[1:]
+    others: Sequence[Tensor] = slopes[1:]
     for w, b in zip(params[2::2], params[3::2]):
         y, gain = tanh_series(xp, z, order)
         y += [gain * slope for slope in others]
