@@ -215,3 +215,57 @@ func TestScoresThatOthersReadAreStored(t *testing.T) {
 		t.Errorf("a softmax over the queries was tiled:\n%s", text)
 	}
 }
+
+// A product may have the scores on either side, and any factor transposed.
+func TestTilesTakeEveryFormOfProductAndAllocateNothing(t *testing.T) {
+	const queries, keys, features = 33, 34, 3
+	b := ir.NewBuilder(ir.Float32)
+	var in, out []*ir.Node
+	factor := func(rows, cols ir.Dim, transposed bool) *ir.Node {
+		if transposed {
+			rows, cols = cols, rows
+		}
+		in = append(in, b.Input("x", ir.Shape{rows, cols}))
+		return in[len(in)-1]
+	}
+	scores := b.Scalar(0)
+	for _, flip := range []bool{false, true} {
+		scores = b.Add(scores, b.MatMul(factor(queries, features, flip), factor(features, keys, flip), flip, flip))
+	}
+	weights := b.Softmax(scores, 1)
+	for _, flip := range []bool{false, true} {
+		out = append(out,
+			b.MatMul(weights, factor(keys, features, flip), false, flip), b.MatMul(weights, factor(queries, features, flip), true, flip),
+			b.MatMul(factor(features, queries, flip), weights, flip, false), b.MatMul(factor(features, keys, flip), weights, flip, true))
+	}
+	f := backendtest.Must(b.Func(in, out))(t)
+	if text := tiledPlan(t, f).String(); strings.Contains(text, "product") {
+		t.Fatalf("a product is not tiled:\n%s", text)
+	}
+	args := backendtest.Arguments(rand.New(rand.NewPCG(5, 6)), f, 1)
+	want := backendtest.Expected(t, f, 1, args)
+	for k, got := range runOn(t, "", 1, f, 1, args) {
+		if d := backendtest.Distance(got, want[k], 1); !(d <= 1e-5) {
+			t.Errorf("output %d is off by %.3g", k, d)
+		}
+	}
+	runner := backendtest.Must(compiled{tiledPlan(t, f), backendtest.Must(New("", 1))(t)}.NewRunner())(t)
+	var views []backend.View
+	for _, values := range slices.Concat(args, want) {
+		views = append(views, backend.View{Memory: &Memory{backend.Encode(ir.Float32, values)}})
+	}
+	if count := testing.AllocsPerRun(2, func() { backendtest.Must(0, runner.Run(1, views))(t) }); count > 0 {
+		t.Errorf("a steady run allocates %v times", count)
+	}
+}
+
+func TestANaNInASkippedKeyOrValueStaysOutOfTheBlock(t *testing.T) {
+	f := attentionCase{"", 40, 40, 1, 1, 2, causalWeights, true}.function(t, ir.Float32)
+	args := backendtest.Arguments(rand.New(rand.NewPCG(7, 8)), f, 1)
+	want := runOn(t, "", 1, f, 1, args)[0]
+	args[1][2*39], args[2][2*39] = math.NaN(), math.NaN()
+	got := runOn(t, "", 1, f, 1, args)[0]
+	if first := 2 * plan.TileQueries; !slices.Equal(got[:first], want[:first]) || !math.IsNaN(got[2*39]) {
+		t.Errorf("got %v, want the first block of %v, and NaN for the last query", got, want)
+	}
+}
