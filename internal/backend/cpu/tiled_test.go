@@ -42,8 +42,11 @@ func addedMask(hidden float64, padded bool) func(b *ir.Builder, scores, ahead, f
 var attentionCases = []attentionCase{
 	{"causal", 35, 35, 2, 1, 3, causalWeights, true},
 	{"shared keys", 33, 50, 1, 2, 20, causalWeights, true},
-	{"window", 100, 100, 1, 1, 8, func(b *ir.Builder, scores, ahead, _ *ir.Node) (_, _ *ir.Node) {
+	{"window", 70, 70, 1, 1, 8, func(b *ir.Builder, scores, ahead, _ *ir.Node) (_, _ *ir.Node) {
 		return b.MaskedSoftmax(scores, b.Apply(ir.Less, b.Apply(ir.Abs, ahead), b.Scalar(9)), 3)
+	}, true},
+	{"all hidden", 32, 50, 1, 1, 2, func(b *ir.Builder, scores, ahead, _ *ir.Node) (_, _ *ir.Node) {
+		return b.MaskedSoftmax(scores, b.Apply(ir.Less, b.Scalar(99), ahead), 3)
 	}, true},
 	{"scaled", 40, 33, 2, 1, 5, func(b *ir.Builder, scores, _, _ *ir.Node) (_, _ *ir.Node) {
 		return b.Softmax(b.Scale(0.3, scores), 3), b.Scalar(1)

@@ -59,15 +59,18 @@ func (a *attention) visible() (ranges []KeyRange, softly bool) {
 	}
 	for query := 0; query < a.queries; query += TileQueries {
 		queries, keys := min(TileQueries, a.queries-query), KeyRange{0, a.Keys}
-		hidden := func(key int) bool {
-			area := rectangle{query, queries, key, min(TileKeys, a.Keys-key)}
-			return keys.End-keys.First > TileKeys && !slices.ContainsFunc(stages, func(b *bounder) bool { return !b.addsNothing(area) })
+		hidden := func(first, end int) bool {
+			area := rectangle{query, queries, first, end - first}
+			return (first > keys.First || end < keys.End) && first >= keys.First && end <= keys.End &&
+				!slices.ContainsFunc(stages, func(b *bounder) bool { return !b.addsNothing(area) })
 		}
-		for last := (a.Keys - 1) / TileKeys * TileKeys; hidden(last); last -= TileKeys {
-			keys.End = last
-		}
-		for hidden(keys.First) {
-			keys.First += TileKeys
+		for _, stride := range [...]int{16 * TileKeys, TileKeys} {
+			for last := (keys.End - 1) / stride * stride; hidden(last, keys.End); last -= stride {
+				keys.End = last
+			}
+			for hidden(keys.First, keys.First+stride) {
+				keys.First += stride
+			}
 		}
 		ranges = append(ranges, keys)
 	}
