@@ -7,6 +7,7 @@ package plan
 import (
 	"errors"
 
+	"github.com/violin/violin/internal/compiler/contract"
 	"github.com/violin/violin/internal/compiler/ir"
 )
 
@@ -278,6 +279,9 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 	}
 	if err == nil {
 		f, err = f.WithLeanLoops(t.flipsIn(f.DType()))
+	}
+	if err == nil {
+		f, err = contract.Reorder(f)
 	}
 	if err != nil {
 		return nil, err
