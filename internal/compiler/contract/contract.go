@@ -12,9 +12,9 @@ import "github.com/violin/violin/internal/compiler/ir"
 // the written one. The rows of f may vary, but it must not be symbolic.
 func Reorder(f *ir.Func) (*ir.Func, error) {
 	s := newSurvey(f)
-	if s.parts {
+	if s.hidden {
 		var err error
-		if f, err = distribute(f, s); err != nil {
+		if f, err = expose(f, s); err != nil {
 			return nil, err
 		}
 		s = newSurvey(f)
@@ -64,5 +64,7 @@ func (r *reader) choose(n *ir.Node) {
 	}
 	if c.cost.beats(written.cost) {
 		r.chosen[n] = c
+	} else if t := r.unstack(n); t != nil { // as fast, in less memory
+		r.chosen[n] = choice{[]*order{cheapest(t)}, written.cost}
 	}
 }

@@ -61,7 +61,9 @@ const testRows = 24
 
 func largest(f *ir.Func) (size int) {
 	for _, n := range f.Nodes() {
-		size = max(size, n.Shape.Size().At(testRows))
+		if size = max(size, n.Shape.Size().At(testRows)); n.Op == ir.Loop {
+			size = max(size, largest(n.Scan().Body))
+		}
 	}
 	return size
 }
@@ -110,6 +112,12 @@ func TestOuterProductsAreNotStored(t *testing.T) {
 		"a difference of products": func(g *graph) []*ir.Node {
 			return one(g.sum(g.Sub(g.outers(rows, 1, 48, 48), g.outers(rows, 1, 48, 48)), 0))
 		},
+		"masked rows": func(g *graph) []*ir.Node {
+			return g.clipped(g.Where(g.Apply(ir.Floor, g.in(rows, 32, 1)), g.outers(rows, 1, 32, 24), g.Scalar(0)))
+		},
+		"masked columns": func(g *graph) []*ir.Node {
+			return g.clipped(g.Where(g.Apply(ir.Floor, g.in(rows, 1, 24)), g.outers(rows, 1, 32, 24), g.Scalar(0)))
+		},
 		"a factor that is a sum": func(g *graph) []*ir.Node {
 			low := g.MatMul(g.in(rows, 2), g.in(2, 32), false, false)
 			return g.clipped(g.Mul(g.as(low, rows, 32, 1), g.in(rows, 1, 24)))
@@ -125,6 +133,35 @@ func TestOuterProductsAreNotStored(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			written := build(ir.Float64, body)
+			reordered := must(contract.Reorder(written))
+			if 5*largest(reordered) > largest(written) {
+				t.Errorf("it holds %d elements, beside %d as written:\n%v", largest(reordered), largest(written), reordered)
+			}
+			agree(t, written, reordered, rand.New(rand.NewPCG(1, 2)))
+		})
+	}
+}
+
+func TestStacksAreNotStored(t *testing.T) {
+	const rows = ir.Rows
+	window := must(ir.Window{Image: [2]int{2, 2}, Size: [2]int{2, 2}, Stride: [2]int{1, 1}, Dilation: [2]int{1, 1}}.Fit([2]int{1, 0}))
+	filters := func(g *graph, groups ir.Dim) *ir.Node {
+		return g.as(g.Convolve(ir.ConvFilter, g.in(groups*rows, 1, 6, 2, 2), g.in(groups*rows, 1, 192, 2, 1), window), rows, groups*192*6*4)
+	}
+	for name, body := range map[string]func(g *graph) *ir.Node{
+		"tokens":      func(g *graph) *ir.Node { return g.outers(rows, 3, 192, 24) },
+		"tokens last": func(g *graph) *ir.Node { return g.MatMul(g.in(rows, 192, 3), g.in(rows, 24, 3), false, true) },
+		"in a long vector": func(g *graph) *ir.Node {
+			return g.Concat(1, g.as(g.outers(rows, 3, 192, 24), rows, 192*24), g.flat(rows))
+		},
+		"filters":           func(g *graph) *ir.Node { return filters(g, 1) },
+		"filters in groups": func(g *graph) *ir.Node { return filters(g, 2) },
+		"an embedding": func(g *graph) *ir.Node {
+			return g.Scatter(g.in(rows, 6, 8), g.Apply(ir.Floor, g.Apply(ir.Abs, g.Scale(2, g.in(rows, 6)))), 200)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			written := build(ir.Float64, func(g *graph) []*ir.Node { return g.clipped(body(g)) })
 			reordered := must(contract.Reorder(written))
 			if 5*largest(reordered) > largest(written) {
 				t.Errorf("it holds %d elements, beside %d as written:\n%v", largest(reordered), largest(written), reordered)
@@ -157,7 +194,7 @@ func TestLeavesAlone(t *testing.T) {
 		"the square of a difference of products": func(g *graph) []*ir.Node {
 			return one(g.sum(g.Square(g.Sub(g.outers(rows, 1, 64, 64), g.outers(rows, 1, 64, 64))), 1, 2))
 		},
-		"the square of a sum over tokens": func(g *graph) []*ir.Node { return one(g.sum(g.Square(g.outers(rows, 2, 64, 64)), 1, 2)) },
+		"the square of a sum over tokens": func(g *graph) []*ir.Node { return one(g.sum(g.Square(g.outers(1, 2, 512, 512)), 1, 2)) },
 		"two layers, which one row would pay for": func(g *graph) []*ir.Node {
 			return one(g.MatMul(g.MatMul(g.in(rows, 16), g.in(16, 4096), false, false), g.in(4096, 16), false, false))
 		},
@@ -241,6 +278,29 @@ func TestNaNStaysInItsRow(t *testing.T) {
 	for row, norm := range must(interp.Run(f, args, nil))[0] {
 		if math.IsNaN(norm) != (row == 1) || row != 1 && numtest.Far(norm, math.Sqrt(64*128*4), 1e-9) {
 			t.Errorf("row %d has the norm %v", row, norm)
+		}
+	}
+}
+
+func TestAMaskKeepsNaNOut(t *testing.T) {
+	f := must(contract.Reorder(build(ir.Float64, func(g *graph) []*ir.Node {
+		return g.clipped(g.Where(g.in(2, 1, 1), g.outers(2, 1, 128, 128), g.Scalar(0)))
+	})))
+	halves := slices.Concat(slices.Repeat([]float64{1}, 128), slices.Repeat([]float64{math.NaN()}, 128))
+	got := must(interp.Run(f, [][]float64{{1, 0}, halves, halves}, nil))
+	if !slices.Equal(got[0], []float64{128, 0}) || !slices.Equal(got[1], slices.Repeat([]float64{1.0 / 128}, 128*128)) {
+		t.Errorf("the norms are %v, and the sum begins with %v", got[0], got[1][0])
+	}
+}
+
+// Two tokens whose gradients nearly cancel leave a norm that Gram matrices would round away.
+func TestCancellingTokensKeepTheirDigits(t *testing.T) {
+	const rows, width, gap = 2, 384, 0x1p-12
+	f := must(contract.Reorder(build(ir.Float32, func(g *graph) []*ir.Node { return g.clipped(g.outers(rows, 2, width, width))[:1] })))
+	left := slices.Repeat(slices.Concat(slices.Repeat([]float64{1 + gap}, width), slices.Repeat([]float64{-1}, width)), rows)
+	for _, norm := range must(interp.Run(f, [][]float64{left, slices.Repeat([]float64{1}, len(left))}, nil))[0] {
+		if numtest.Far(norm, gap*width, 1e-6) {
+			t.Errorf("the norm is %v, not %v", norm, gap*width)
 		}
 	}
 }

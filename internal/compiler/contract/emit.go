@@ -66,17 +66,25 @@ func (e emitter) sum(f factor, kept labelSet) factor {
 	return factor{node: e.Reduce(ir.Sum, x, shape), labels: only(f.labels, kept)}
 }
 
+// value returns a factor of the term with its array in the new graph.
+func (e emitter) value(f factor) factor {
+	x := e.values[f.node.ID]
+	switch {
+	case f.made != nil:
+		x = f.made(e)
+	case f.node.Op == ir.Fill:
+		x = e.Scalar(f.node.Value())
+	}
+	if f.divides {
+		x = e.Div(e.Scalar(1), x)
+	}
+	return factor{node: x, labels: f.labels}
+}
+
 func (e emitter) subset(set int) factor {
 	s := e.subsets[set]
 	if set&(set-1) == 0 {
-		f := e.factors[bits.TrailingZeros(uint(set))]
-		if f.node = e.values[f.node.ID]; f.node.Op == ir.Fill && len(f.labels) == 0 {
-			f.node = e.Scalar(f.node.Value())
-		}
-		if f.divides {
-			f.node = e.Div(e.Scalar(1), f.node)
-		}
-		return e.sum(f, s.kept)
+		return e.sum(e.value(e.factors[bits.TrailingZeros(uint(set))]), s.kept)
 	}
 	large, small := s.first, set&^s.first
 	if e.subsets[large].size[usual] < e.subsets[small].size[usual] {

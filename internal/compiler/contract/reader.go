@@ -51,8 +51,9 @@ func (r *reader) read(n *ir.Node, d depth) formula {
 	if ok {
 		return f
 	}
-	adds := n.Op == ir.Add || n.Op == ir.Sub || n.Op == ir.Sum || n.Op == ir.MatMul && inner(n) != 1
-	switch outer := r.outer[n.ID] && n.Op != ir.Concat && (d >= outerSums || d == products && !adds); {
+	adds := n.Op == ir.Add || n.Op == ir.Sub || n.Op == ir.Sum || n.Op == ir.MatMul && contracts(n) && inner(n) != 1
+	algebraic := contracts(n) || n.Op == ir.Mul || n.Op == ir.Div || adds
+	switch outer := r.outer[n.ID] && algebraic && (d >= outerSums || d == products && !adds); {
 	case isView(n) && d >= views:
 		f, ok = r.expand(n, d)
 	case outer && n.Op == ir.MatMul: // its factors are small already

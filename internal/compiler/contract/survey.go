@@ -20,7 +20,7 @@ type survey struct {
 	outer ir.Table[bool]
 	// chained nodes are transient, have one reader, and lead from a product.
 	chained ir.Table[bool]
-	parts   bool // some concatenation is outer and transient
+	hidden  bool // a concatenation or a mask hides an outer product that is transient
 }
 
 // isView reports whether n only rearranges or repeats its operand, up to the sign.
@@ -37,6 +37,8 @@ func passes(n *ir.Node, i int) bool {
 		return true
 	case ir.Div:
 		return i == 0
+	case ir.Select:
+		return i == 1 && masksProduct(n)
 	}
 	return isView(n)
 }
@@ -73,6 +75,10 @@ func (s *survey) measure(n *ir.Node) {
 		s.outer[n.ID], size = outers > 0, held
 	case n.Op == ir.Fill:
 		size = 1
+	case isStack(n):
+		s.outer[n.ID] = true
+	case masksProduct(n):
+		s.outer[n.ID] = large && s.outer[n.In[1].ID]
 	case product, n.Op == ir.Mul, n.Op == ir.Div:
 		s.outer[n.ID] = large
 	case n.Op == ir.Add, n.Op == ir.Sub: // a difference of plain arrays may be exact, so it is taken first
@@ -85,13 +91,11 @@ func (s *survey) measure(n *ir.Node) {
 	}
 	links := isView(n) || n.Op == ir.Mul || n.Op == ir.Div || n.Op == ir.Sum
 	s.chained[n.ID] = s.transient[n.ID] && s.uses[n.ID] == 1 && (product || links && chains)
-	s.parts = s.parts || s.parted(n)
+	s.hidden = s.hidden || (n.Op == ir.Concat || n.Op == ir.Select) && s.needless(n)
 }
 
-// parted reports whether n is a concatenation whose readers should take its parts one by one.
-func (s *survey) parted(n *ir.Node) bool {
-	return n.Op == ir.Concat && s.outer[n.ID] && s.transient[n.ID]
-}
+// needless reports whether n is an outer product that need not be stored.
+func (s *survey) needless(n *ir.Node) bool { return s.outer[n.ID] && s.transient[n.ID] }
 
 // promising reports whether n sums something that has a structure.
 func (s *survey) promising(n *ir.Node) bool {

@@ -17,6 +17,7 @@ type factor struct {
 	node    *ir.Node
 	labels  []label
 	divides bool
+	made    func(emitter) *ir.Node // unless it is nil, gives the array in place of the node
 }
 
 // term is a product of factors, summed over some labels. Its elements go by the labels of result, in
@@ -94,14 +95,17 @@ func (t *term) split(l label, length ir.Dim) label {
 	return rest
 }
 
-// axes returns the labels of each axis when the result has a shape. It splits labels
-// as needed, and fails if an axis ends within one where it cannot be split.
-func (t *term) axes(shape ir.Shape) (axes [][]label, ok bool) {
+// axes returns the labels of each axis when the result has a shape.
+func (t *term) axes(shape ir.Shape) ([][]label, bool) { return t.axesOf(&t.result, shape) }
+
+// axesOf does so for any of the term's lists. It splits labels as needed, and
+// fails if an axis ends within one where it cannot be split.
+func (t *term) axesOf(labels *[]label, shape ir.Shape) (axes [][]label, ok bool) {
 	at := 0
 	for _, left := range shape {
 		from := at
 		for ; left != 1; at++ {
-			l := t.result[at]
+			l := (*labels)[at]
 			if !divides(t.lengths[l], left) {
 				if !divides(left, t.lengths[l]) {
 					return nil, false
@@ -110,7 +114,7 @@ func (t *term) axes(shape ir.Shape) (axes [][]label, ok bool) {
 			}
 			left /= t.lengths[l]
 		}
-		axes = append(axes, slices.Clone(t.result[from:at]))
+		axes = append(axes, slices.Clone((*labels)[from:at]))
 	}
 	return axes, true
 }

@@ -6,17 +6,22 @@ import (
 	"github.com/violin/violin/internal/compiler/ir"
 )
 
-// distribute has the readers of a concatenation of outer products take its parts one by one, as
-// far as the sums that they end in. That is how the gradients of several layers make one vector.
-func distribute(f *ir.Func, s *survey) (*ir.Func, error) {
+// expose moves masks from outer products to their factors. It also has the readers of a concatenation of
+// outer products, such as several layers' gradients, take its parts one by one, as far as the sums that they end in.
+func expose(f *ir.Func, s *survey) (*ir.Func, error) {
 	d := distributor{Builder: ir.NewBuilder(f.DType()), parted: map[*ir.Node]bool{}}
 	inputs := d.InputsLike(f.Inputs(), "")
 	values := ir.Bind(f, inputs)
 	d.Walk(f.Nodes(), func(n *ir.Node) {
-		in := values.Of(n.In)
-		if values[n.ID] = d.apply(n, in); values[n.ID].Op == ir.Concat && s.outer[n.ID] && s.transient[n.ID] {
-			d.parted[values[n.ID]] = true
+		x := d.apply(n, values.Of(n.In))
+		switch {
+		case !s.needless(n):
+		case x.Op == ir.Concat:
+			d.parted[x] = true
+		case masksProduct(x):
+			x = maskFactors(d.Builder, x)
 		}
+		values[n.ID] = x
 	})
 	return d.Func(inputs, values.Of(f.Outputs()))
 }
