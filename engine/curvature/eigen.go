@@ -67,31 +67,42 @@ func (s Spectrum) Close() {
 // however many products it takes.
 func (o *Operator) Eigenpairs(ctx context.Context, s EigenSettings) (Spectrum, error) {
 	return with(o, nil, func(l *linear.Operator, _ []linear.Vector) (Spectrum, error) {
-		if min(s.Top, s.Bottom) < 0 || max(s.Top, s.Bottom) > l.Dim() {
-			return Spectrum{}, fmt.Errorf("a matrix of %d rows has no top %d and bottom %d eigenvalues", l.Dim(), s.Top, s.Bottom)
-		}
-		if s.Top+s.Bottom == 0 {
-			s.Top = 1
-		}
-		tolerance, err := resolveTolerance(l, s.Tolerance, s.Products)
+		settings, err := s.resolve(l)
 		if err != nil {
 			return Spectrum{}, err
 		}
-		found, err := lanczos.Eigenpairs(ctx, l, rand.New(rand.NewPCG(s.Seed, eigenStream)), lanczos.Settings{
-			Top: s.Top, Bottom: s.Bottom, Tolerance: tolerance, Floor: negligible * tolerance,
-			Products: cmp.Or(s.Products, baseProducts+productsPerPair*(s.Top+s.Bottom)),
-		})
+		found, err := lanczos.Eigenpairs(ctx, l, rand.New(rand.NewPCG(s.Seed, eigenStream)), settings)
 		if err != nil {
 			return Spectrum{}, err
 		}
-		public := func(pairs []lanczos.Pair[linear.Vector]) (kept []Eigenpair) {
-			for _, pair := range pairs {
-				kept = append(kept, Eigenpair{pair.Value, keep(l, pair.Vector), pair.Residual})
-			}
-			return kept
-		}
-		return Spectrum{public(found.Top), public(found.Bottom), found.Converged}, nil
+		return publish(l, found), nil
 	})
+}
+
+// resolve checks the settings, and fills in their defaults.
+func (s EigenSettings) resolve(l *linear.Operator) (lanczos.Settings, error) {
+	if min(s.Top, s.Bottom) < 0 || max(s.Top, s.Bottom) > l.Dim() {
+		return lanczos.Settings{}, fmt.Errorf("a matrix of %d rows has no top %d and bottom %d eigenvalues", l.Dim(), s.Top, s.Bottom)
+	}
+	if s.Top+s.Bottom == 0 {
+		s.Top = 1
+	}
+	tolerance, err := resolveTolerance(l, s.Tolerance, s.Products)
+	return lanczos.Settings{
+		Top: s.Top, Bottom: s.Bottom, Tolerance: tolerance, Floor: negligible * tolerance,
+		Products: cmp.Or(s.Products, baseProducts+productsPerPair*(s.Top+s.Bottom)),
+	}, err
+}
+
+// publish hands the vectors of a result over to the user.
+func publish(l *linear.Operator, found lanczos.Result[linear.Vector]) Spectrum {
+	public := func(pairs []lanczos.Pair[linear.Vector]) (kept []Eigenpair) {
+		for _, pair := range pairs {
+			kept = append(kept, Eigenpair{pair.Value, keep(l, pair.Vector), pair.Residual})
+		}
+		return kept
+	}
+	return Spectrum{public(found.Top), public(found.Bottom), found.Converged}
 }
 
 // resolveTolerance checks the limits of an iteration. The default tolerance is about the root of the

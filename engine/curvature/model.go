@@ -21,7 +21,7 @@ func Of(m *engine.Model, loss string, data engine.Tensors) (*Operator, error) {
 
 // Loss is an output of a model on a whole data set, as if that were one batch. If it has an element
 // for each row, it stands for their mean. Its operators cover the trainable parameters, whose present values
-// they copy, and run on the model's back end unless their settings name another.
+// they copy unless they are [Settings.Live], and run on the model's back end unless their settings name another.
 //
 // The data goes through in batches all the same. So unless it makes only one, the rows must not see each other or
 // draw random values, and the loss must be linear in the totals over the rows that depend on the parameters.
@@ -65,7 +65,7 @@ func (l Loss) GaussNewton(output string, s Settings) (*Operator, error) {
 		return append(meanLoss(b, out), inner)
 	}
 	return l.open(s, []string{output}, prepare, func(t *term, f *ir.Func, rows int) []*ir.Node {
-		if rows > 1 && !hasRows(f.Outputs()[1]) {
+		if rows > 1 && !f.Outputs()[1].HasRows() {
 			return []*ir.Node{t.Fail(fmt.Errorf("the output %s has no rows", output))}
 		}
 		out := t.Call(f, t.inputs...)
@@ -106,22 +106,15 @@ func meanLoss(b *ir.Builder, out []*ir.Node) []*ir.Node {
 // open builds an operator. prepare makes the loss and the other outputs into those of a function, whose
 // version for one batch goes to product, with the number of all the rows.
 func (l Loss) open(s Settings, others []string, prepare func(b *ir.Builder, out []*ir.Node) []*ir.Node, product func(t *term, f *ir.Func, rows int) []*ir.Node) (*Operator, error) {
-	named, err := l.Model.Function(append([]string{l.Output}, others...)...)
-	if err = cmp.Or(s.check(), err); err != nil {
+	f, isParam, err := trainable(l.Model, append([]string{l.Output}, others...)...)
+	var sum linear.Sum
+	if err = cmp.Or(s.check(), err); err == nil {
+		err = s.weights(l.Model, &sum)
+	}
+	if err != nil {
 		return nil, err
 	}
-	f, params := (*ir.Func)(named), l.Model.Params()
-	isParam, fixed := make([]bool, len(f.Inputs())), make([][]byte, len(params))
-	for i, p := range params {
-		isParam[i] = p.Trainable()
-		if fixed[i], err = (*backend.Array)(p.Value).Contents(); err != nil {
-			return nil, fmt.Errorf("parameter %s: %w", p.Name, err)
-		}
-	}
-	if !slices.Contains(isParam, true) {
-		return nil, errors.New("the model has no trainable parameter")
-	}
-	c, err := newCutter(l.Data, dataset.NewReader(f, len(params), l.Model), f.DType())
+	c, err := newCutter(l.Data, dataset.NewReader(f, len(l.Model.Params()), l.Model), f.DType())
 	if err != nil {
 		return nil, err
 	}
@@ -133,14 +126,48 @@ func (l Loss) open(s Settings, others []string, prepare func(b *ir.Builder, out 
 	if s.Backend = cmp.Or(s.Backend, l.Model.Backend()); err == nil && l.weights != nil {
 		f, err = weigh(f, l.weights, c)
 	} else if err == nil {
-		f, err = divide(f, isParam, fixed, c, s)
+		f, err = divide(f, isParam, sum, c, s)
 	}
 	if err != nil {
 		return nil, err
 	}
 	b = ir.NewBuilder(f.DType())
 	t := newTerm(b, b.InputsLike(f.Inputs(), ""), append(isParam, false)[:len(f.Inputs())])
-	return t.open(product(t, f, c.rows), linear.Sum{Fixed: fixed, Batches: c.count(), Lengths: c.lengths, Read: c.read}, s)
+	sum.Batches, sum.Lengths, sum.Read = c.count(), c.lengths, c.read
+	return t.open(product(t, f, c.rows), sum, s)
+}
+
+// trainable returns the function of a model's outputs, and marks its trainable parameters.
+func trainable(m *engine.Model, outputs ...string) (f *ir.Func, isParam []bool, err error) {
+	named, err := m.Function(outputs...)
+	if err != nil {
+		return nil, nil, err
+	}
+	f = (*ir.Func)(named)
+	isParam = make([]bool, len(f.Inputs()))
+	for i, p := range m.Params() {
+		if err := (*backend.Array)(p.Value).Check(); err != nil {
+			return nil, nil, fmt.Errorf("parameter %s: %w", p.Name, err)
+		}
+		isParam[i] = p.Trainable()
+	}
+	if !slices.Contains(isParam, true) {
+		return nil, nil, errors.New("the model has no trainable parameter")
+	}
+	return f, isParam, nil
+}
+
+// weights gives a sum the model's parameters, or their present values.
+func (s Settings) weights(m *engine.Model, sum *linear.Sum) (err error) {
+	sum.Fixed = make([][]byte, len(m.Params()))
+	for i, p := range m.Params() {
+		if array := (*backend.Array)(p.Value); s.Live {
+			sum.Live = append(sum.Live, array)
+		} else if sum.Fixed[i], err = array.Contents(); err != nil {
+			return fmt.Errorf("parameter %s: %w", p.Name, err)
+		}
+	}
+	return nil
 }
 
 // weigh leaves the batches whole, and returns f times a last input, which is a batch's weight.
@@ -156,7 +183,7 @@ func weigh(f *ir.Func, weights []float64, c *cutter) (*ir.Func, error) {
 }
 
 // divide cuts the data into batches, and returns f for one of them.
-func divide(f *ir.Func, isParam []bool, fixed [][]byte, c *cutter, s Settings) (*ir.Func, error) {
+func divide(f *ir.Func, isParam []bool, sum linear.Sum, c *cutter, s Settings) (*ir.Func, error) {
 	if c.cut(cmp.Or(s.Batch, affordable(f, c.parts))); c.count() == 1 {
 		return f, nil
 	}
@@ -165,11 +192,16 @@ func divide(f *ir.Func, isParam []bool, fixed [][]byte, c *cutter, s Settings) (
 	case err != nil:
 	case f.Draws():
 		err = errors.New("it draws random values, which would change with the batch")
-	case !slices.ContainsFunc(f.Inputs(), hasRows):
+	case !slices.ContainsFunc(f.Inputs(), (*ir.Node).HasRows):
 		err = errors.New("its inputs have no axis of rows")
 	default:
-		shared, failure := shares(f, isParam, func(f *ir.Func, op ir.Op) ([]float64, error) { return c.total(f, op, fixed, s.Backend) })
-		if _, refused := errors.AsType[joined](failure); !refused {
+		shared, failure := shares(f, isParam, func(f *ir.Func, op ir.Op) ([]float64, error) {
+			if s.Live && f.Reaches(ir.Marks(len(f.Inputs()), ir.Axes(len(sum.Live))...))[0] {
+				return nil, ir.RowError{Node: f.Outputs()[0], What: "is a total over the rows that would change with the live weights"}
+			}
+			return c.total(f, op, sum.Fixed, s.Backend)
+		})
+		if _, refused := errors.AsType[ir.RowError](failure); !refused {
 			return shared, failure
 		}
 		err = failure
@@ -194,7 +226,7 @@ func affordable(f *ir.Func, parts []ir.Lengths) int {
 	const copies = 6
 	row := 1
 	for _, n := range f.Nodes() {
-		if hasRows(n) && slices.Contains([]ir.Op{ir.MatMul, ir.Conv, ir.ConvImage, ir.Gather, ir.Result}, n.Op) {
+		if n.HasRows() && slices.Contains([]ir.Op{ir.MatMul, ir.Conv, ir.ConvImage, ir.Gather, ir.Result}, n.Op) {
 			row += int(longest.Of(n.Shape.Size())) * f.DType().Size() * copies
 		}
 	}

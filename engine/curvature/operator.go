@@ -11,6 +11,7 @@ import (
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/numeric/lanczos"
 	"github.com/violin/violin/internal/numeric/linear"
 )
 
@@ -28,18 +29,22 @@ type Settings struct {
 	// not depend on the vector. If those of all the rows fit they are computed once, and otherwise once a pass.
 	// 0 means the size of four vectors, or 4 MiB if that is more.
 	Cache int64
+	// Live makes the operator of a model read the model's own weights at every call, in place of a copy. It then
+	// follows a trainer, which must not step during a call. Make it after the trainer, which may move the model.
+	Live bool
 	// Progress, unless it is nil, is told the number of products so far after each pass over
 	// the data. It must not call the operator.
 	Progress func(products int)
 }
 
 // Operator is a symmetric matrix with a row and a column for each element of the
-// parameters. Calls from several goroutines take turns.
+// parameters, or for [NTK] of an output. Calls from several goroutines take turns.
 type Operator struct {
-	mutex  sync.Mutex
-	linear *linear.Operator
-	params []*ir.Node // the parts of a vector
-	closed bool
+	mutex   sync.Mutex
+	linear  *linear.Operator
+	params  []*ir.Node // the parts of a vector
+	closed  bool
+	tracker *lanczos.Tracker // nil before the first call of Track
 }
 
 func (s Settings) check() error {
@@ -54,12 +59,19 @@ func (t *term) open(product []*ir.Node, sum linear.Sum, s Settings) (_ *Operator
 	if sum.Term, err = t.Func(slices.Concat(t.inputs, ir.Pick(t.tangents, t.isParam)), product); err != nil {
 		return nil, err
 	}
+	return newOperator(sum, ir.Pick(t.inputs, t.isParam), s)
+}
+
+func newOperator(sum linear.Sum, parts []*ir.Node, s Settings) (*Operator, error) {
+	if s.Live && sum.Live == nil {
+		return nil, errors.New("a Problem copies its Params; only the operator of a model can be Live")
+	}
 	sum.Cache, sum.Progress = s.Cache, s.Progress
 	o, err := linear.NewOperator(cpu.OrDefault((*backend.Handle)(s.Backend)), sum)
 	if err != nil {
 		return nil, err
 	}
-	return &Operator{linear: o, params: ir.Pick(t.inputs, t.isParam)}, nil
+	return &Operator{linear: o, params: parts}, nil
 }
 
 // with runs a method on the user's vectors, and then takes back those that it borrowed.
@@ -80,6 +92,9 @@ func with[Result any](o *Operator, arrays []*engine.Array, method func(l *linear
 		}
 	}
 	defer o.linear.Reset()
+	if err := o.linear.Refresh(); err != nil {
+		return none, err
+	}
 	return method(o.linear, vectors)
 }
 
@@ -145,9 +160,16 @@ func (o *Operator) Apply(ctx context.Context, vectors ...*engine.Array) ([]*engi
 
 // Close releases the operator's memory. It is needed on a GPU.
 func (o *Operator) Close() {
-	_, _ = with(o, nil, func(l *linear.Operator, _ []linear.Vector) (bool, error) { // an error says that there is nothing to close
-		l.Free()
-		o.closed = true
-		return true, nil
-	})
+	if o == nil || o.linear == nil {
+		return
+	}
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	if o.tracker != nil {
+		o.tracker.Free()
+	}
+	if !o.closed {
+		o.linear.Free()
+	}
+	o.closed = true
 }

@@ -7,13 +7,15 @@ import (
 // Exported models index by the row's number, as in mask[arange(rows), positions]. Those numbers start
 // again in each batch. That does no harm if they serve only as indices, and pick from their own rows.
 
-func usesPlaces(n *ir.Node) error { return joined{n, "depends on the rows' places in the batch"} }
+func usesPlaces(n *ir.Node) error {
+	return ir.RowError{Node: n, What: "depends on the rows' places in the batch"}
+}
 
 func countsRows(n *ir.Node) bool { return n.Op == ir.Iota && n.Shape[0] == ir.Rows }
 
 // picksRows reports whether n gathers from one list that goes row by row, by indices that do so too.
 func picksRows(n *ir.Node, runs []ir.Dim) bool {
-	return n.Op == ir.Gather && n.Shape[0] == 1 && varies(n.In[0].Shape[1]) && !varies(n.Shape[2]) &&
+	return n.Op == ir.Gather && n.Shape[0] == 1 && n.In[0].Shape[1].HasRows() && !n.Shape[2].HasRows() &&
 		(runs[0] == 0 || runs[0].Times(ir.Rows) == n.In[0].Shape[1]) && runs[1].Times(ir.Rows) == n.Shape[1]
 }
 
@@ -43,7 +45,7 @@ func (s *sharer) checkOwnRows(n, indices *ir.Node) error {
 	}
 	strays, err := s.total(f, ir.ReduceMax)
 	if err == nil && strays[0] != 0 {
-		return mixes(n)
+		return ir.MixesRows(n)
 	}
 	return err
 }

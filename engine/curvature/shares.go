@@ -34,26 +34,24 @@ type sharer struct {
 func shares(f *ir.Func, isParam []bool, total func(f *ir.Func, op ir.Op) ([]float64, error)) (*ir.Func, error) {
 	s := &sharer{Builder: ir.NewBuilder(f.DType()), total: total, known: map[*ir.Node]*ir.Node{}}
 	s.inputs = append(s.InputsLike(f.Inputs(), ""), s.Input("first batch", nil))
-	values, runs := ir.NewTable[share](f), make([]ir.Dim, len(isParam))
+	values := ir.NewTable[share](f)
 	for i, in := range f.Inputs() {
-		if values[in.ID] = (share{n: s.inputs[i], moves: isParam[i]}); hasRows(in) {
-			runs[i] = 1
-		}
+		values[in.ID] = share{n: s.inputs[i], moves: isParam[i]}
 	}
-	rows, placed := newTracker(f, runs), ir.NewTable[bool](f)
+	rows, placed := ir.NewRowTracker(f), ir.NewTable[bool](f)
 	for _, n := range f.Nodes() {
 		var err error
-		placed[n.ID] = slices.Contains(placed.Of(n.In), true) && !rows.checks[n]
+		placed[n.ID] = slices.Contains(placed.Of(n.In), true) && !rows.Checks[n]
 		switch s.Label = n.Label; {
 		case countsRows(n):
-			rows.runs[n.ID], placed[n.ID] = 1, true
-		case picksRows(n, rows.runs.Of(n.In)):
-			rows.runs[n.ID], placed[n.ID] = rows.runs[n.In[1].ID], placed[n.In[0].ID]
+			rows.Runs[n.ID], placed[n.ID] = 1, true
+		case picksRows(n, rows.Runs.Of(n.In)):
+			rows.Runs[n.ID], placed[n.ID] = rows.Runs[n.In[1].ID], placed[n.In[0].ID]
 			err = s.checkOwnRows(n, values[n.In[1].ID].n)
-		case placed[n.ID] && totals(n):
+		case placed[n.ID] && n.TotalsRows():
 			err = usesPlaces(n)
 		default:
-			err = rows.follow(n)
+			err = rows.Follow(n)
 		}
 		if err == nil {
 			values[n.ID], err = s.apply(n, values.Of(n.In))
@@ -61,7 +59,7 @@ func shares(f *ir.Func, isParam []bool, total func(f *ir.Func, op ir.Op) ([]floa
 		if err != nil {
 			return nil, err
 		}
-		if totals(n) && !rows.checks[n] {
+		if n.TotalsRows() && !rows.Checks[n] {
 			if values[n.ID].total = ir.Sum; n.Op == ir.ReduceMax {
 				values[n.ID].total = ir.ReduceMax
 			}
@@ -73,14 +71,18 @@ func shares(f *ir.Func, isParam []bool, total func(f *ir.Func, op ir.Op) ([]floa
 		case placed[out.ID]:
 			return nil, usesPlaces(out)
 		case v.total == ir.ReduceMax && v.moves:
-			return nil, joined{out, "takes a maximum over the rows"}
-		case hasRows(out):
+			return nil, ir.RowError{Node: out, What: "takes a maximum over the rows"}
+		case out.HasRows():
 			outputs = append(outputs, v.n)
 		default:
 			outputs = append(outputs, s.summand(v))
 		}
 	}
 	return s.Func(s.inputs, outputs)
+}
+
+func handsTotal(n *ir.Node) error {
+	return ir.RowError{Node: n, What: "hands the rows a total of them all, as a BatchNorm does in training"}
 }
 
 // summand returns the batch's term of v.
@@ -109,18 +111,18 @@ func linearIn(n *ir.Node, in []share) []bool {
 
 func (s *sharer) apply(n *ir.Node, in []share) (v share, err error) {
 	linear, operands := linearIn(n, in), make([]*ir.Node, len(in))
-	rows := hasRows(n) || slices.ContainsFunc(n.In, hasRows)
+	rows := n.HasRows() || slices.ContainsFunc(n.In, (*ir.Node).HasRows)
 	for i, operand := range in {
 		switch moves := operand.moves && !n.Op.Flat(); {
 		case operand.total == ir.Input:
 		case operand.total == ir.Sum && linear[i] && !rows, n.Op == ir.Reshape:
 			v.total = operand.total
 		case moves && operand.total == ir.ReduceMax:
-			return v, joined{n.In[i], "takes a maximum over the rows"}
+			return v, ir.RowError{Node: n.In[i], What: "takes a maximum over the rows"}
 		case moves && rows:
-			return v, joined{n, "hands the rows a total of them all, as a BatchNorm does in training"}
+			return v, handsTotal(n)
 		case moves:
-			return v, joined{n, "is not linear in a total over the rows"}
+			return v, ir.RowError{Node: n, What: "is not linear in a total over the rows"}
 		default:
 			if in[i], err = s.resolve(n.In[i], operand); err != nil {
 				return v, err
@@ -140,7 +142,7 @@ func (s *sharer) apply(n *ir.Node, in []share) (v share, err error) {
 // resolve returns the value of the total n over all the data, as a constant.
 func (s *sharer) resolve(n *ir.Node, v share) (share, error) {
 	if n.Shape.Varies() {
-		return v, joined{n, "totals the rows along an axis whose length differs between the batches"}
+		return v, ir.RowError{Node: n, What: "totals the rows along an axis whose length differs between the batches"}
 	}
 	if s.known[n] == nil {
 		f, err := s.Func(s.inputs, []*ir.Node{v.n})

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"math"
 	"slices"
 
 	"github.com/violin/violin/internal/compiler/ir"
@@ -12,9 +13,10 @@ import (
 
 const (
 	// A stack is so many times larger than its operands, and has at least so many elements.
-	stackExpansion, leastStack = 4, 1 << 18
-	// leastBlock is the fewest columns with which a product still runs well.
-	leastBlock = 32
+	stackExpansion, leastStack = 1.5, 1 << 18
+	// A block aims for this share of the operands' memory. It has enough rows for a product to run
+	// well, and there are few enough blocks for the plan to stay short.
+	blockShare, leastBlock, mostBlocks = 0.25, 16, 32
 	// mostPairs bounds the pairs of a Scatter's indices that are compared, for each row that it would have to zero.
 	mostPairs = 32
 )
@@ -55,7 +57,7 @@ func (r *reader) unstack(n *ir.Node) *term {
 	}
 	result, gone := setOf(t.result), axes[1]
 	if twin >= 0 {
-		if (used|result)&setOf(gone) != 0 || stack.Op == ir.Scatter && !fewIndices(stack) {
+		if (used|result)&setOf(gone) != 0 || !hasLeanNorms(stack) {
 			return nil
 		}
 		x.labels, x.made = axes[0], func(e emitter) *ir.Node { return squaredNorms(e.Builder, e.values, stack) }
@@ -120,34 +122,48 @@ func weightedSum(b *ir.Builder, values ir.Table[*ir.Node], stack, weights *ir.No
 	return restack(b, stack, joined(b.Mul(byExample(x), b.Reshape(weights, ir.Shape{count, 1, 1})), x.Shape), joined(byExample(y), y.Shape))
 }
 
-// squaredNorms returns that of each example's result. A loop takes a block of its rows at a time.
+// squaredNorms returns that of each example's result, from a block of its rows at a time.
+// Each block is a loop of one step, whose buffers a plan hands on to the next.
 func squaredNorms(b *ir.Builder, values ir.Table[*ir.Node], stack *ir.Node) *ir.Node {
 	x, y := operands(b, values, stack)
 	if stack.Op == ir.Scatter {
 		return scatterNorms(b, x, y, stack.Shape[1])
 	}
-	rows := x.Shape[2]
-	block := min(max(leastBlock, ir.Dim(float64(rows)*(elements(x)+elements(y))/elements(stack))), rows)
-	for rows%block != 0 {
-		block++
+	if stack.Op == ir.MatMul && y.Shape[2] > x.Shape[2] { // the transpose has the same norm
+		x, y = y, x
 	}
-	blocks := b.MoveAxis(b.Reshape(x, slices.Concat(x.Shape[:2], ir.Shape{rows / block, block}, x.Shape[3:])), 2, 0)
-
-	body := ir.NewBuilder(b.DType())
-	body.Label = b.Label
-	in := []*ir.Node{body.Input("norms", stack.Shape[:1]), body.Input("block", x.Shape.With(2, block)), body.Input("factor", y.Shape)}
-	part := restack(body, stack, in[1], in[2])
-	squares := body.ReduceAxes(ir.Sum, body.Square(part), ir.Axes(len(part.Shape))[1:]...)
-	f, err := body.Func(in, []*ir.Node{body.Add(in[0], body.Reshape(squares, in[0].Shape))})
-	if err != nil {
-		return b.Fail(err)
+	rows, count, total := int(x.Shape[2]), blocks(stack), b.Scalar(0)
+	size := (rows + count - 1) / count
+	for start := 0; start < rows; start += size {
+		body := ir.NewBuilder(b.DType())
+		body.Label = b.Label
+		in := body.InputsLike([]*ir.Node{x, y}, "")
+		block := restack(body, stack, body.Slice(in[0], 2, start, 1, min(size, rows-start)), in[1])
+		f, err := body.Func(in, []*ir.Node{body.ReduceAxes(ir.Sum, body.Square(block), ir.Axes(len(block.Shape))[1:]...)})
+		if err != nil {
+			return b.Fail(err)
+		}
+		total = b.Add(total, b.Loop(&ir.Scan{Body: f, Count: 1}, x, y)[0])
 	}
-	return b.Loop(&ir.Scan{Body: f, Count: rows / block, Carries: 1, Sequences: 1}, b.Fill(0, in[0].Shape), blocks, y)[0]
+	return total
 }
 
-func fewIndices(scatter *ir.Node) bool {
-	count := scatter.In[0].Shape[1]
-	return count*count <= min(mostPairs*scatter.Shape[1], scatter.Shape[1:].Size()/stackExpansion)
+// blocks returns into how many squaredNorms cuts a stack.
+func blocks(stack *ir.Node) int {
+	rows := stack.Shape[1]
+	if stack.Op == ir.MatMul {
+		rows = max(rows, stack.Shape[2])
+	}
+	return min(int(rows/leastBlock), mostBlocks, int(elements(stack)/(elements(stack.In[0])+elements(stack.In[1]))/blockShare))
+}
+
+// hasLeanNorms reports whether squaredNorms would save memory. A block is not cut again.
+func hasLeanNorms(stack *ir.Node) bool {
+	if stack.Op != ir.Scatter {
+		return blocks(stack) > 1 && !slices.ContainsFunc(stack.In, func(x *ir.Node) bool { return x.Op == ir.Slice && x.In[0].Op == ir.Input })
+	}
+	pairs := math.Pow(float64(stack.In[0].Shape[1]), 2)
+	return pairs <= float64(stack.Shape[1])*min(mostPairs, float64(stack.Shape[2])*blockShare)
 }
 
 // scatterNorms first adds up the listed rows that share an index. Each such sum then stands once for each of them.

@@ -64,8 +64,11 @@ func newSurvey(f *ir.Func) *survey {
 
 func (s *survey) measure(n *ir.Node) {
 	held, outers, chains := 0.0, 0, false
-	for _, in := range n.In {
-		if held, chains = held+s.held[in.ID], chains || s.outer[in.ID] || s.chained[in.ID]; s.outer[in.ID] {
+	for i, in := range n.In {
+		if i == 0 || in != n.In[0] {
+			held += s.held[in.ID]
+		}
+		if chains = chains || s.outer[in.ID] || s.chained[in.ID]; s.outer[in.ID] {
 			outers++
 		}
 	}
@@ -79,12 +82,16 @@ func (s *survey) measure(n *ir.Node) {
 		s.outer[n.ID] = true
 	case masksProduct(n):
 		s.outer[n.ID] = large && s.outer[n.In[1].ID]
-	case product, n.Op == ir.Mul, n.Op == ir.Div:
+	case product:
 		s.outer[n.ID] = large
+	case n.Op == ir.Mul, n.Op == ir.Div:
+		s.outer[n.ID] = large || outers > 0 && held < size
 	case n.Op == ir.Add, n.Op == ir.Sub: // a difference of plain arrays may be exact, so it is taken first
 		s.outer[n.ID] = large && outers == 2
-	case n.Op == ir.Sum, n.Op == ir.Concat:
+	case n.Op == ir.Sum:
 		s.outer[n.ID] = large && outers > 0
+	case n.Op == ir.Concat: // small parts, such as biases, must not hide a large one
+		s.outer[n.ID] = outers > 0 && stackExpansion*held <= size
 	}
 	if s.held[n.ID] = size; s.outer[n.ID] {
 		s.held[n.ID] = held
@@ -100,6 +107,6 @@ func (s *survey) needless(n *ir.Node) bool { return s.outer[n.ID] && s.transient
 // promising reports whether n sums something that has a structure.
 func (s *survey) promising(n *ir.Node) bool {
 	return contracts(n) && slices.ContainsFunc(n.In, func(in *ir.Node) bool {
-		return s.chained[in.ID] || leastExpansion*s.held[in.ID] <= elements(in)
+		return s.outer[in.ID] || s.chained[in.ID] || leastExpansion*s.held[in.ID] <= elements(in)
 	})
 }

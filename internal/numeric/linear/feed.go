@@ -57,7 +57,8 @@ func newFeed(s *Space, sum Sum) *feed {
 	if !cached {
 		f.kept = []stage{{array: f.own(kept)}}
 	}
-	for _, data := range sum.Fixed {
+	f.fixed = f.views(0, sum.Live...)
+	for _, data := range sum.Fixed[len(sum.Live):] {
 		f.fixed = append(f.fixed, f.views(0, f.own(len(data)/s.dtype.Size()))[0])
 		f.upload(f.fixed[len(f.fixed)-1], data)
 	}

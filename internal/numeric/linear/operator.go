@@ -2,6 +2,7 @@ package linear
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/violin/violin/internal/backend"
@@ -19,6 +20,8 @@ type Sum struct {
 	Term *ir.Func
 	// Fixed holds the elements of the fixed inputs.
 	Fixed [][]byte
+	// Live, unless it is nil, holds the fixed inputs themselves, and Fixed only counts them. See [Operator.Refresh].
+	Live []*backend.Array
 	// Batches is their number, which is 1 if there is no data.
 	Batches int
 	// Lengths gives those of the varying axes in a batch, and Read its arrays, which need last only
@@ -47,11 +50,28 @@ func NewOperator(device backend.Device, sum Sum) (*Operator, error) {
 		o.parts, dim = append(o.parts, int(part.Shape.Size())), dim+int(part.Shape.Size())
 	}
 	o.Space = NewSpace(device, sum.Term.DType(), dim)
-	if o.feed = newFeed(o.Space, sum); o.err != nil {
+	o.feed = newFeed(o.Space, sum)
+	if o.note(o.Refresh()); o.err != nil {
 		defer o.Free()
 		return nil, o.err
 	}
 	return o, nil
+}
+
+// Refresh forgets what was computed from live inputs, which may have changed. It fails if one cannot be read.
+func (o *Operator) Refresh() error {
+	for _, array := range o.feed.sum.Live {
+		if err := array.Check(); err != nil {
+			return fmt.Errorf("a live parameter was closed or moved: %w", err)
+		}
+		if !backend.ShareMemory(array.Device(), o.device) {
+			return fmt.Errorf("the live parameters are on another back end (%s) than the operator (%s)", array.Device().Name(), o.device.Name())
+		}
+	}
+	for i := 0; o.feed.sum.Live != nil && i < len(o.feed.kept); i++ {
+		o.feed.kept[i].holds = 0
+	}
+	return nil
 }
 
 // Parts returns the lengths of the parts of a vector.
