@@ -9,9 +9,11 @@ orders-server:
 bench-orders: orders-server
 	@PYTHONPATH=bench $(PYTHON) bench/orders/orders.py bin/orders --rounds 7 $(CASES)
 	@$(if $(CASES),,PYTHONPATH=bench $(PYTHON) bench/orders/passes.py bin/orders)
+	@$(if $(CASES),,go run ./bench/orders/curvature)
 
 ORDERS_CHECKED += kuramoto:2,7,6,1:5 derivative:6,3,7,6,2:4
 ORDERS_CHECKED += gp:3:30
+ORDERS_CHECKED += ntk:20,48,40,1:12 clipped:20,48,40,3:40
 
 # Both sides must give the same numbers.
 test-bench-orders: orders-server

@@ -3,6 +3,7 @@
 Each job's module describes its sizes, and lists its MAKERS and its DEFAULTS.
 """
 
+import examples
 import gp
 import harness
 import taylor
@@ -11,6 +12,7 @@ import training
 JOBS = [
     taylor,
     gp,
+    examples,
 ]
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ func main() {
 		"kuramoto":   serve.Training(kuramoto),
 		"derivative": derivative,
 		"gp":         gaussianProcess,
+		"ntk":        ntk,
+		"clipped":    clipped,
 	})
 }
 

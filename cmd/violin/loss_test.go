@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -57,6 +58,20 @@ func TestTrainStartsFromAModel(t *testing.T) {
 		}
 		invoke(t, "train --output y --target t --start-model", model, "--out", model, data).refused(t, exitBadInput, "replace the input")
 	}
+}
+
+func TestTrainTracksTheSharpness(t *testing.T) {
+	paths, data := linearModel(t)
+	tuned, train := filepath.Join(t.TempDir(), "tuned"), "train --json --output y --target t --epochs 3 --batch 2 "
+	points := decode[tuningReport](t, invoke(t, train+"--sharpness 2 --start-model", paths[1], "--out", tuned+".safetensors", data), 0).Sharpness
+	if len(points) != 3 || points[2].Step != 6 || numtest.Far(float64(points[2].Value), 4, 4e-3) {
+		t.Errorf("the sharpness is %+v", points)
+	}
+	if _, err := os.Stat(tuned + ".sharpness.png"); err != nil {
+		t.Error(err)
+	}
+	invoke(t, train+"--sharpness 0 --start-model", paths[1], "--out", tuned, data).refused(t, exitBadInput, "above 0")
+	invoke(t, "train --sharpness 2 --out", tuned, data).refused(t, exitBadInput, "only to --start-model")
 }
 
 func TestBenchTakesAModel(t *testing.T) {

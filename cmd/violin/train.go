@@ -26,6 +26,7 @@ type trainFlags struct {
 	commonFlags
 	lossFlags
 	start          string
+	sharpness      sharpnessFlags
 	columns        train.ReadSettings
 	net            nets.Net
 	settings       train.Settings
@@ -81,7 +82,7 @@ ONNX if its name ends in .onnx, and otherwise a saved model.`,
 			if f.start != "" {
 				return f.tune(cmd, args[0])
 			}
-			if err := onlyFor(cmd, "--start-model", "loss", "output"); err != nil {
+			if err := onlyFor(cmd, "--start-model", "loss", "output", "sharpness", "sharpness-rows"); err != nil {
 				return err
 			}
 			return f.run(cmd.Context(), newConsole(cmd), args[0])
@@ -94,6 +95,7 @@ ONNX if its name ends in .onnx, and otherwise a saved model.`,
 	flags.BoolVar(&f.columns.Classify, "classify", false, "take the target for classes even if it holds numbers")
 	flags.StringVar(&f.start, "start-model", "", "an ONNX `file` or a saved model to train further, in place of a new net")
 	f.lossFlags.add(cmd)
+	f.sharpness.add(cmd)
 	flags.IntSliceVar(&n.Hidden, "width", []int{128}, "the hidden units, or a comma-separated number for each layer")
 	flags.IntVar(&f.depth, "depth", 1, "the number of hidden layers; 0 gives a linear model")
 	flags.StringVar((*string)(&n.Activation), "activation", "", fmt.Sprint("one of ", nets.Activations(), " (default silu, or softplus with --concave)"))

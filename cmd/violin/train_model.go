@@ -23,11 +23,12 @@ import (
 const tuningEpochs, tuningBatch = 10, 32
 
 type tuningReport struct {
-	Loss    string   `json:"loss"`
-	Epochs  []number `json:"epoch_losses"`
-	Model   string   `json:"model"`
-	Device  string   `json:"device"`
-	Seconds float64  `json:"seconds"`
+	Loss      string           `json:"loss"`
+	Epochs    []number         `json:"epoch_losses"`
+	Sharpness []sharpnessPoint `json:"sharpness,omitempty"`
+	Model     string           `json:"model"`
+	Device    string           `json:"device"`
+	Seconds   float64          `json:"seconds"`
 }
 
 // tune is train for --start-model.
@@ -37,7 +38,7 @@ func (f *trainFlags) tune(cmd *cobra.Command, dataPath string) error {
 	for _, label := range trainLabels {
 		refused = append(refused, string(label)+"-weight", string(label)+"-clip")
 	}
-	if err := cmp.Or(onlyFor(cmd, "a new net, and not to --start-model", refused...), spare([]string{f.start, dataPath}, f.out+".data")); err != nil {
+	if err := cmp.Or(onlyFor(cmd, "a new net, and not to --start-model", refused...), f.sharpness.check(cmd), spare([]string{f.start, dataPath}, f.out+".data")); err != nil {
 		return err
 	}
 	var source modelFlags
@@ -74,6 +75,7 @@ func (f *trainFlags) tune(cmd *cobra.Command, dataPath string) error {
 		curve.Add(float64(i+1), loss)
 	}
 	err = chart.Chart{Title: filepath.Base(dataPath), X: "epoch", Y: o.title, Falling: true, Series: []chart.Series{curve}}.Save(stem + ".loss.png")
+	report.Sharpness, err = f.sharpness.points(), errors.Join(err, f.sharpness.plot(c, stem+".sharpness.png"))
 	if report.Seconds = time.Since(began).Seconds(); f.json {
 		return errors.Join(err, printJSON(c, report))
 	}
@@ -100,11 +102,15 @@ func (f *trainFlags) fit(ctx context.Context, c *console, o *objective, checkpoi
 	}
 	defer t.Close()
 	rows, _ := o.data.rows() // 0 if the data is taken whole, and Fit reports rows that disagree
+	if err := f.sharpness.open(o, rows); err != nil {
+		return history, err
+	}
+	defer f.sharpness.monitor.Close()
 	c.startBar(loop.Epochs * int(math.Ceil(float64(max(rows, 1))/float64(loop.Batch))))
 	defer c.stopBar()
 	loop.After = func(s trainer.Status) error {
 		c.progress(s.Step, fmt.Sprintf("epoch %d, loss %.4g", s.Epoch, s.Loss))
-		return nil
+		return f.sharpness.after(ctx, s)
 	}
 	if history, err = t.Fit(ctx, data, loop); len(history.Steps) == 0 {
 		err = badInput(err)

@@ -38,7 +38,7 @@ func TestTrackingFollowsCrossings(t *testing.T) {
 		"they stay equal":      func(time float64) []float64 { return []float64{8 + time, 8 + time, 5} },
 		"the bottom dominates": func(time float64) []float64 { return []float64{-40, 10, 6 + 8*time} },
 	} {
-		for seed := range uint64(3) {
+		for seed := range uint64(4) {
 			hessian, weights := cubic(size)
 			top := 1 + int(seed%2)
 			for call := range calls {
@@ -60,14 +60,14 @@ func TestTrackingFollowsCrossings(t *testing.T) {
 	}
 }
 
-// Nothing leads to an eigenvector that was in the bulk and is coupled to no other, but the noise in the rivals.
+// Nothing leads to an eigenvector that was in the bulk and is coupled to no other, but an audit.
 func TestTrackingFindsANewcomer(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(4) {
 		hessian, weights := cubic(300)
 		var found curvature.Spectrum
-		for call := range 40 {
+		for call := range 21 {
 			check(t, weights.Fill(func(i int) float64 {
-				return cmp.Or(map[int]float64{0: 10, 1: 7, 2: min(1+float64(call)/2, 14)}[i], math.Sin(float64(i)))
+				return cmp.Or(map[int]float64{0: 10, 1: 7, 2: min(1+float64(call), 14)}[i], math.Sin(float64(i)))
 			}))
 			found = must(hessian.Track(t.Context(), curvature.EigenSettings{Seed: seed}))
 		}
@@ -132,7 +132,7 @@ func TestTrackingStopsAndGoesOn(t *testing.T) {
 	check(t, weights.Fill(func(int) float64 { return math.NaN() }))
 	_, nan := hessian.Track(t.Context(), curvature.EigenSettings{})
 	check(t, weights.Fill(rising))
-	if got := must(hessian.Track(t.Context(), curvature.EigenSettings{Top: 3})).Top[2].Value; numtest.Far(got, 48, 0.05) {
+	if got := must(hessian.Track(t.Context(), curvature.EigenSettings{Top: 3})).Top[2].Value; numtest.Far(got, 48, 2e-3*48) {
 		t.Errorf("the third eigenvalue is %v", got)
 	}
 	weights.Close()

@@ -64,6 +64,13 @@ func (s *subspace) solve() {
 // weights returns those of Ritz vector j, counted from the greatest.
 func (s *subspace) weights(j int) []float64 { return mat.Col(nil, len(s.values)-1-j, &s.ritz.vectors) }
 
+// copyOf lends a copy.
+func (s *subspace) copyOf(u linear.Vector) linear.Vector {
+	v := s.New()
+	s.Set(v, 1, u)
+	return v
+}
+
 // combination sets v to a weighted sum, and returns it.
 func (s *subspace) combination(v linear.Vector, terms []linear.Vector, weights []float64) linear.Vector {
 	s.Set(v, weights[0], terms[0])

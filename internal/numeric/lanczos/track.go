@@ -19,8 +19,8 @@ const (
 	// A rival is measured again when it would have caught up by rising this share of the operator's norm in
 	// each call since. The most urgent one is held to the first pace, and any further one to the second.
 	firstPace, furtherPace = 0.06, 0.04
-	// noise is the norm of the random vector that is added to a rival, so that new directions can grow in it.
-	noise = 0.05
+	// An audit takes so many products, once in so many calls.
+	auditSteps, auditPeriod = 5, 20
 	// caution multiplies the estimate of a wanted value's error, and rivalCaution that of a rival's.
 	caution, rivalCaution = 3, 8
 	// checkedRivals is how many must be shown to lie below the wanted pairs. A cold start has a random vector for each.
@@ -35,12 +35,13 @@ const (
 // It remembers a model of the operator: some leading pairs, and a constant for the rest of the spectrum. The model
 // gives the starting vectors, preconditions the residuals, and estimates each value's error from its residual.
 // The pairs below the wanted ones are rivals. They are measured in turns, the nearest most often, since
-// a residual cannot show that another eigenvalue has overtaken its own.
+// a residual cannot show that another eigenvalue has overtaken its own. Now and then an audit looks beyond the model.
 type Tracker struct {
 	random  *rand.Rand
 	pairs   []modelPair // greatest first
 	bulk    float64     // the constant
 	norm    float64
+	calls   int // since the cold start
 	settled int // the pairs that converged in the last call; for more, the model is no guide
 }
 
@@ -71,26 +72,39 @@ func (t *Tracker) vectors() (vectors []linear.Vector) {
 // Next returns the greatest pairs of the operator as it is now. Their vectors are on loan. Here
 // the Tolerance and the Floor bound the estimated error of a value, and not its residual.
 func (t *Tracker) Next(ctx context.Context, o *linear.Operator, s Settings) (result Result[linear.Vector], err error) {
-	if len(t.pairs) < min(s.Top+1, o.Dim()) || s.Top > t.settled {
-		t.Free()
-	}
 	s.Floor = max(s.Floor, o.Roundoff())
+	if s.Top > t.settled { // a cold start first makes a rough model
+		t.Free()
+		before := o.Products()
+		if result, err = t.pass(ctx, o, s); err != nil || !result.Converged {
+			return result, err
+		}
+		if s.Products -= o.Products() - before; s.Products < s.Top {
+			result.Converged = false
+			return result, nil
+		}
+		o.Release(vectorsOf(result.Top)...)
+		t.calls = 0
+	}
+	return t.pass(ctx, o, s)
+}
+
+func (t *Tracker) pass(ctx context.Context, o *linear.Operator, s Settings) (result Result[linear.Vector], err error) {
 	d := &davidson{Tracker: t, subspace: newSubspace(ctx, o, LeastBasis(s.Top)), Settings: s, measured: make([]bool, len(t.pairs))}
-	o.Reserve(2*d.room + s.Top + remembered)
-	if result.Converged, err = d.search(); err != nil {
+	if result.Converged, err = d.search(); err != nil || len(d.basis) == 0 {
 		return result, err
 	}
 	for j := range min(s.Top, len(d.values)) {
 		r, norm := d.residual(j)
 		result.Top = append(result.Top, Pair[linear.Vector]{d.values[j], d.combination(r, d.basis, d.weights(j)), math.Hypot(norm, o.Roundoff()*t.norm)})
 	}
-	if result.Norm, t.settled = t.norm, 0; result.Converged {
+	if result.Norm, t.settled, t.calls = t.norm, 0, t.calls+1; result.Converged {
 		t.settled = s.Top
 	}
 	return result, d.remember()
 }
 
-// davidson is one call of Next.
+// davidson is one pass of Next.
 type davidson struct {
 	*Tracker
 	*subspace
@@ -98,55 +112,67 @@ type davidson struct {
 	measured []bool // for each pair of the model
 }
 
+func (d *davidson) cold() bool { return len(d.pairs) == 0 }
+
+func (d *davidson) mayGoOn() bool {
+	return d.err == nil && d.products < d.Products && len(d.basis) < d.Dim()
+}
+
 func (d *davidson) search() (converged bool, err error) {
-	starts := d.Top
-	if d.cold() {
-		starts += checkedRivals
+	for i := 0; !d.cold() && i < d.Top && d.mayGoOn(); i++ {
+		d.extend(d.measure(i))
 	}
-	for i := range min(starts, d.Dim()) {
-		if d.products == d.Products || d.err != nil {
-			return false, d.err
-		}
-		if d.cold() {
-			d.extend(d.perturbed(nil, 1))
-		} else {
-			d.extend(d.perturbed(d.pairs[i].vector, 0))
-			d.measured[i] = true
-		}
+	for d.cold() && len(d.basis) < d.Top+checkedRivals && d.mayGoOn() {
+		d.extend(d.randomVector())
 	}
-	for pace := firstPace; d.err == nil; pace = furtherPace {
+	if !d.cold() && d.calls%auditPeriod == 0 {
+		d.audit()
+	}
+	for pace := firstPace; d.err == nil && len(d.basis) >= d.Top; pace = furtherPace {
 		d.norm = max(d.values[0], -d.values[len(d.values)-1], d.modelNorm())
 		d.bulk = min(0, d.values[0]-d.norm/2)
 		v := d.rival(pace)
 		if v == nil {
 			v = d.correction()
 		}
-		if complete := v == nil || len(d.basis) == d.Dim(); complete || d.products == d.Products {
-			return complete, d.Err()
+		if v == nil || !d.mayGoOn() {
+			return v == nil || len(d.basis) == d.Dim(), d.Err()
 		}
 		if len(d.basis) == d.room {
 			d.shrink(d.room / 2)
 		}
 		if !d.extend(v) { // it lies within the basis, which a new direction will leave
-			d.extend(d.perturbed(nil, 1))
+			d.extend(d.randomVector())
 		}
 	}
 	return false, d.err
 }
 
-func (d *davidson) cold() bool { return len(d.pairs) == 0 }
-
-// perturbed lends a copy of a unit vector, which may be nil, plus a random one of some norm.
-func (d *davidson) perturbed(u linear.Vector, norm float64) linear.Vector {
+func (d *davidson) randomVector() linear.Vector {
 	v := d.New()
-	if norm == 0 {
-		d.Set(v, 1, u)
-		return v
-	}
-	if d.Normal(v, d.random); u != nil {
-		d.Combine(v, norm/math.Sqrt(float64(d.Dim())), []float64{1}, u)
-	}
+	d.Normal(v, d.random)
 	return v
+}
+
+// measure lends a copy of one of the model's vectors.
+func (d *davidson) measure(i int) linear.Vector {
+	d.measured[i] = true
+	return d.copyOf(d.pairs[i].vector)
+}
+
+// audit takes a few Lanczos steps from a random vector, away from the model, where a new outlier would soon show.
+func (d *davidson) audit() {
+	v := d.randomVector()
+	for step := 0; step < auditSteps && d.mayGoOn(); step++ {
+		if along, norm := d.Orthonormalize(v, d.vectors()); norm <= independent*floats.Norm(along, 2) {
+			break
+		}
+		if !d.extend(v) {
+			return
+		}
+		v = d.copyOf(d.images[len(d.images)-1])
+	}
+	d.Release(v)
 }
 
 // modelNorm is that of the rivals.
@@ -159,9 +185,6 @@ func (d *davidson) modelNorm() float64 {
 
 // rival returns a vector to measure for the most urgent rival, or nil if none is due.
 func (d *davidson) rival(pace float64) linear.Vector {
-	if d.cold() {
-		return nil
-	}
 	best, least := -1, pace*d.norm
 	for i, p := range d.pairs {
 		if needed := (d.values[d.Top-1] - p.value) / (p.age + 1); !d.measured[i] && needed <= least {
@@ -171,8 +194,7 @@ func (d *davidson) rival(pace float64) linear.Vector {
 	if best < 0 {
 		return nil
 	}
-	d.measured[best] = true
-	return d.perturbed(d.pairs[best].vector, noise)
+	return d.measure(best)
 }
 
 // correction returns a vector that improves the first pair which needs it, or nil if none does. A wanted
@@ -180,14 +202,12 @@ func (d *davidson) rival(pace float64) linear.Vector {
 func (d *davidson) correction() linear.Vector {
 	for j := range min(d.Top+checkedRivals, len(d.values)) {
 		r, norm := d.residual(j)
-		value, cold := d.values[j], d.cold()
+		value := d.values[j]
 		margin := max(d.Tolerance*math.Abs(value), d.Floor*d.norm)
 		weights, estimate := d.precondition(r, norm, value)
 		var settled bool
 		switch {
-		case cold && j < d.Top:
-			settled = norm <= margin
-		case cold:
+		case d.cold():
 			settled = norm*norm <= margin*d.norm || value+rivalCaution*norm <= d.values[d.Top-1]
 		case j < d.Top:
 			settled = min(norm, caution*estimate) <= margin
@@ -226,8 +246,7 @@ func (d *davidson) remember() error {
 	known, old := len(d.basis), d.pairs
 	var candidates []linear.Vector
 	for _, p := range old {
-		candidates = append(candidates, d.New())
-		d.Set(candidates[len(candidates)-1], 1, p.vector)
+		candidates = append(candidates, d.copyOf(p.vector))
 	}
 	for j := range min(d.Top+checkedRivals, known) {
 		if r, norm := d.residual(j); norm > d.Floor*d.norm {
@@ -260,6 +279,7 @@ func (d *davidson) remember() error {
 		return err
 	}
 	d.Release(d.images...)
+	defer d.Release(slices.Concat(d.basis, candidates)...)
 	var pairs []modelPair
 	for j := len(span) - 1; j >= max(len(span)-d.Top-remembered, 0); j-- {
 		y := r.vectors.ColView(j)
