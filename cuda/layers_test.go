@@ -143,3 +143,27 @@ func TestAnArrayPast2To31Elements(t *testing.T) {
 		}
 	})
 }
+
+// causalAttention returns the gradient of two heads' attention.
+func causalAttention(t *testing.T, length ir.Dim) *ir.Func {
+	shape := ir.Shape{2, length, 4}
+	f := build(t, ir.Float32, func(b *ir.Builder, in nodes) nodes {
+		seen := b.Apply(ir.LessEqual, b.Iota(length), b.Reshape(b.Iota(length), ir.Shape{length, 1}))
+		weights, total := b.MaskedSoftmax(b.MatMul(in[0], in[1], false, true), seen, 2)
+		return nodes{b.Total(b.Apply(ir.Sin, b.Div(b.MatMul(weights, in[2], false, false), total)))}
+	}, shape, shape, shape)
+	return (*ir.Func)(backendtest.Must((*engine.Function)(f).Grad(0, 1, 2))(t))
+}
+
+func TestLongAttentionRunsInBands(t *testing.T) {
+	d := deviceWith(t, gpu.Options{Paths: fast})
+	if off := distance(t, d, causalAttention(t, 520)); !(off <= backendtest.Tolerance(ir.Float32)) {
+		t.Errorf("off by %.2g", off)
+	}
+	bytes := func(length ir.Dim) int64 {
+		return backendtest.Must(d.Compile(causalAttention(t, length), 0))(t).WorkBytes(1)
+	}
+	if short, long := bytes(2048), bytes(4096); 10*long > 21*short {
+		t.Errorf("2,048 positions take %d bytes, and 4,096 take %d", short, long)
+	}
+}

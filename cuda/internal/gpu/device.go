@@ -177,7 +177,7 @@ func (d *Device) obtain(bytes int) (kernels.Address, error) {
 }
 
 // Target says what the steps here can do.
-var Target = plan.Target{Strided: true, ProductEpilogues: true}
+var Target = plan.Target{Strided: true, ProductEpilogues: true, Bands: 256}
 
 // Compile implements backend.Device.
 func (d *Device) Compile(f *ir.Func, state int) (backend.Compiled, error) {

@@ -46,6 +46,10 @@ func (e *emitter) emitSteps() error {
 		}
 		if loop, ok := step.(*Loop); ok && loop.Count == 1 {
 			e.splice(loop)
+		} else if tiled, ok := step.(*Tiled); ok && !e.Tiled {
+			for _, part := range e.banded(tiled) {
+				e.steps, e.labels[part] = append(e.steps, part), g.labels()
+			}
 		} else if !e.joinsLatest(step) {
 			e.steps, e.labels[step] = append(e.steps, step), g.labels()
 		}

@@ -262,6 +262,9 @@ type Target struct {
 	Maxima bool
 	// Tiled is set if it can run Tiled steps.
 	Tiled bool
+	// Bands, for a device that cannot, has ordinary steps take long attention so many queries at a time.
+	// It is a multiple of TileQueries, and needs Strided.
+	Bands int
 }
 
 // Build compiles f for the plainest target.

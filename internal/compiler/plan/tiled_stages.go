@@ -35,10 +35,15 @@ type attention struct {
 
 // tile replaces the scores of f, and their sinks, by Tiled steps.
 func (t Target) tile(f *ir.Func) (*ir.Func, tiledSteps, error) {
-	if !t.Tiled {
+	if !t.Tiled && t.Bands == 0 {
 		return f, nil, nil
 	}
 	s := &staging{f: f, scores: f.Scores(), ready: ir.NewTable[int](f), near: ir.NewTable[*ir.Scores](f)}
+	for id, scores := range s.scores {
+		if scores != nil && min(scores.Queries, scores.Keys) <= 2*t.Bands { // few bands would save less than computing the scores again costs
+			s.scores[id] = nil
+		}
+	}
 	s.constants, s.limited = map[*ir.Node][]float64{}, map[*ir.Node]interval{}
 	for _, n := range f.Nodes() {
 		s.place(n)

@@ -135,7 +135,40 @@ template <bool Guarded> struct Split {
   }
 };
 
-struct TensorTile {
+// plain_sum returns this block's share of one element, from the factors as they are.
+INLINE float plain_sum(const ProductArgs& a, int batch, int row, int col) {
+  const Block& b = block_of(a, row);
+  Walk<TensorDepth> walk(a);
+  float sum = 0;
+  row -= int(b.first);
+  ROLLED for (; walk.chunks > 0 && row < b.m && col < a.n; walk.skipped = 0) {
+    const Term& t = a.terms[walk.term++];
+    const float *left = global<float>(b.a ? b.a : t.a) + batch * b.m * t.k, *right = global<float>(t.b) + batch * a.n * t.k;
+    const Int end = lesser(t.k, Int(walk.skipped + walk.chunks) * TensorDepth);
+    ROLLED for (Int k = walk.skipped * TensorDepth; k < end && sum == sum; k++) {
+      sum += left[a.transA ? k * b.m + row : row * t.k + k] * right[a.transB ? col * t.k + k : k * a.n + col];
+    }
+    walk.chunks -= int(t.chunks) - walk.skipped;
+  }
+  return sum;
+}
+
+// The guard against infinite factors takes a sixth of the loop. Without it, the tile's NaNs are
+// computed again, plainly, once it is in shared memory.
+INLINE void mend(const ProductArgs& a) {
+  __syncthreads();
+  ROLLED for (unsigned i = 4 * thread_number(); i < TensorEdge * TensorEdge; i += 4 * BlockSize) {
+    float* at = shared<float>() + i / TensorEdge * (TensorEdge + TilePadding) + i % TensorEdge;
+    const Quad<float> x = *reinterpret_cast<const Quad<float>*>(at);
+    if (const float total = x.at[0] + x.at[1] + x.at[2] + x.at[3]; total == total) continue;
+    const Corner corner = corner_of_tile(a, TensorEdge);
+    ROLLED for (int j = 0; j < 4; j++) {
+      if (at[j] != at[j]) at[j] = plain_sum(a, corner.batch, corner.top + i / TensorEdge, corner.left + i % TensorEdge + j);
+    }
+  }
+}
+
+template <class Factors> struct TensorTile {
   float sums[4][4][4];  // by pair of rows, by column of the fragment, and as an mma has them
 
   INLINE int top() const { return threadIdx.x / Warp / 4 * 64; }
@@ -143,7 +176,7 @@ struct TensorTile {
 
   // multiply leaves out the halves that lie beyond so many rows. Those branches also keep
   // ptxas from reading so far ahead that it runs out of registers.
-  template <class Factors, class Left, class Right> INLINE void multiply(const float* stage, int rows) {
+  template <class Left, class Right> INLINE void multiply(const float* stage, int rows) {
     ROLLED for (int k = 0; k < 4; k += Factors::depth) {
       const auto y = Right::template read<Factors::depth>(stage + panel, leftmost(), k);
       UNROLL for (int half = 0; half < 2; half++) {
@@ -158,7 +191,7 @@ struct TensorTile {
 
   static INLINE float* stage(int chunk) { return shared<float>() + unsigned(chunk) % TensorStages * 2 * panel; }
 
-  template <class Factors, bool TransA, bool TransB> INLINE void accumulate(const ProductArgs& a) {
+  template <bool TransA, bool TransB> INLINE void accumulate(const ProductArgs& a) {
     Panel<!TransA> left;
     Panel<TransB> right;
     Walk<TensorDepth> walk(a);
@@ -179,15 +212,8 @@ struct TensorTile {
         walk.remaining -= TensorDepth;
       }
       commit_copies();
-      if (chunk >= 0) multiply<Factors, Panel<!TransA>, Panel<TransB>>(stage(chunk), rows);
+      if (chunk >= 0) multiply<Panel<!TransA>, Panel<TransB>>(stage(chunk), rows);
     }
-  }
-
-  // any_not_finite tells all threads whether some sum of one is. It leaves shared memory free.
-  INLINE bool any_not_finite() const {
-    float zero = 0;
-    UNROLL for (int i = 0; i < 64; i++) zero = fmaf(sums[i / 16][i / 4 % 4][i % 4], 0, zero);
-    return __syncthreads_or(zero != zero);
   }
 
   INLINE void finish(const ProductArgs& a) const {
@@ -200,17 +226,13 @@ struct TensorTile {
         stage_quad(mine + row * pitch + i % 2 * 4, {{sums[pair][0][i], sums[pair][1][i], sums[pair][2][i], sums[pair][3][i]}});
       }
     }
+    if (std::is_same_v<Factors, Split<false>>) mend(a);
     deliver<float, BlockSize, TensorEdge, TensorEdge>(a, corner_of_tile(a, TensorEdge));
   }
 };
 
 template <class Factors, bool TransA, bool TransB> INLINE void tensor_product(const ProductArgs& a) {
-  TensorTile tile = {};
-  tile.accumulate<Factors, TransA, TransB>(a);
-  // The guard against infinite factors would take a sixth of the loop, so only a tile that is not finite pays for it.
-  if (std::is_same_v<Factors, Split<false>> && tile.any_not_finite()) {
-    tile = {};
-    tile.accumulate<Split<true>, TransA, TransB>(a);
-  }
+  TensorTile<Factors> tile = {};
+  tile.template accumulate<TransA, TransB>(a);
   tile.finish(a);
 }

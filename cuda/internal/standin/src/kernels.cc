@@ -21,7 +21,6 @@
   };
 
 #define __syncthreads() barrier(__LINE__)
-#define __syncthreads_or(holds) any_thread(holds, __LINE__)
 #define __syncwarp() shuffle(0, 0, __LINE__)
 #define __shfl_sync(mask, x, lane) shuffle_value<mask>(x, lane, __LINE__)
 #define __shfl_xor_sync(mask, x, lanes) shuffle_value<mask>(x, threadIdx.x ^ (lanes), __LINE__)
@@ -44,13 +43,6 @@ template <unsigned Mask, class T> static T shuffle_value(T x, int lane, int line
 template <unsigned Mask> static unsigned lanes_with(int x, int wanted, int line) {
   static_assert(Mask == 0xffffffff, "only whole warps are simulated");
   return match(x, wanted, line);
-}
-
-static bool any_thread(bool holds, int line) {
-  static bool any;
-  any = false, barrier(line);
-  any |= holds, barrier(line);
-  return holds = any, barrier(line), holds;
 }
 
 // The card puts -0 below +0, which C leaves open.
