@@ -2,6 +2,7 @@ package nn
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/violin/violin/engine/expr"
@@ -88,9 +89,39 @@ func AdaptiveAvgPool(x expr.Value, lengths ...int) expr.Value {
 
 // Upsample repeats each element so many times along each axis after the channels.
 func Upsample(x expr.Value, factor int) expr.Value {
-	for axis := 2; axis < x.Rank(); axis++ {
-		shape, length := x.Shape(), x.Graph().Times(x.Len(axis), factor)
-		x = x.Unsqueeze(axis + 1).Broadcast(slices.Insert(x.Shape(), axis+1, factor)...).Reshape(slices.Replace(shape, axis, axis+1, length)...)
+	shape := x.Shape()
+	single, repeated := slices.Clone(shape), slices.Clone(shape)
+	for axis := len(shape) - 1; axis >= 2; axis-- {
+		single, repeated = slices.Insert(single, axis+1, 1), slices.Insert(repeated, axis+1, factor)
+		shape[axis] = x.Graph().Times(shape[axis], factor)
 	}
-	return x
+	return x.Reshape(single...).Broadcast(repeated...).Reshape(shape...)
+}
+
+// longestFactor keeps a typing slip from exhausting memory.
+const longestFactor = 1 << 10
+
+// UpsampleLinear enlarges (rows, channels, length) or images by a whole factor, and interpolates between the
+// elements. It is PyTorch's linear or bilinear Upsample, without align_corners.
+func UpsampleLinear(x expr.Value, factor int) expr.Value {
+	g, shape := x.Graph(), x.Shape()
+	if len(shape) != 3 && len(shape) != 4 || factor < 1 || factor > longestFactor {
+		return failf(g, "cannot enlarge %v by %d: that needs (rows, channels, length) or (rows, channels, height, width), and a factor from 1 to %d", x, factor, longestFactor)
+	}
+	weights := make([]float64, 2*factor-factor%2)
+	for i := range weights {
+		weights[i] = 1 - math.Abs(float64(i)-float64(len(weights)-1)/2)/float64(factor)
+	}
+	tent := g.Vector(weights...).Reshape(1, 1, -1)
+	if len(shape) == 4 {
+		tent = tent.Unsqueeze(3).Mul(tent)
+	}
+	spread := func(planes expr.Value) expr.Value {
+		return planes.ConvTranspose(tent, expr.Window{Stride: []int{factor}, Pad: []int{factor / 2}})
+	}
+	planes := append([]int{g.Times(shape[0], shape[1]), 1}, shape[2:]...)
+	y := spread(x.Reshape(planes...))
+	planes[0] = 1
+	// At an edge the weights sum to less than 1.
+	return y.Reshape(append(shape[:2], y.Shape()[2:]...)...).Mul(spread(g.Full(1.0, planes...)).Reciprocal())
 }

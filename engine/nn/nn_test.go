@@ -129,3 +129,16 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		}
 	}
 }
+
+func TestUpsamplingOfARamp(t *testing.T) {
+	g := expr.New(tensor.Float64)
+	x := g.Input("x", g.Axis("rows"), 1, 2, 2)
+	model := must(g.Model(expr.Outputs{"nearest": nn.Upsample(x, 2), "bilinear": nn.UpsampleLinear(x, 2), "linear": nn.UpsampleLinear(x.Sum(2), 3)}))
+	got := must(model.Run(engine.Tensors{"x": dense([]float64{0, 4, 8, 12}, 1, 1, 2, 2)}))
+	expect(t, "the nearest", elements(got["nearest"]), []float64{0, 0, 4, 4, 0, 0, 4, 4, 8, 8, 12, 12, 8, 8, 12, 12}, 0)
+	expect(t, "the bilinear", elements(got["bilinear"]), []float64{0, 1, 3, 4, 2, 3, 5, 6, 6, 7, 9, 10, 8, 9, 11, 12}, 1e-15)
+	expect(t, "the linear", elements(got["linear"]), []float64{8, 8, 32.0 / 3, 40.0 / 3, 16, 16}, 1e-15)
+	if nn.UpsampleLinear(x, 0); g.Err() == nil {
+		t.Error("a factor of 0 is no error")
+	}
+}

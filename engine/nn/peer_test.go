@@ -51,6 +51,8 @@ var layers = map[string]func(s nn.Scope, x value, in []value) value{
 	"global pool":   func(_ nn.Scope, x value, _ []value) value { return nn.GlobalAvgPool(x) },
 	"adaptive pool": func(_ nn.Scope, x value, _ []value) value { return nn.AdaptiveAvgPool(x, 4, 3) },
 	"upsample":      func(_ nn.Scope, x value, _ []value) value { return nn.Upsample(x, 2) },
+	"linear1d":      func(_ nn.Scope, x value, _ []value) value { return nn.UpsampleLinear(x, 3) },
+	"bilinear":      func(_ nn.Scope, x value, _ []value) value { return nn.UpsampleLinear(x, 2) },
 	"batchnorm1d": func(s nn.Scope, x value, _ []value) value {
 		return nn.BatchNorm(s, x, nn.Momentum(0.3), nn.Epsilon(0.01))
 	},

@@ -107,6 +107,8 @@ def cases():
         "global pool": case(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()), IMAGE),
         "adaptive pool": case(nn.AdaptiveAvgPool2d((4, 3)), IMAGE),
         "upsample": case(nn.Upsample(scale_factor=2), IMAGE),
+        "linear1d": case(nn.Upsample(scale_factor=3, mode="linear"), SIGNAL),
+        "bilinear": case(nn.Upsample(scale_factor=2, mode="bilinear"), IMAGE),
         "batchnorm1d": case(nn.BatchNorm1d(5, momentum=0.3, eps=0.01), TABLE),
         "batchnorm2d": case(nn.BatchNorm2d(4), IMAGE),
         "batchnorm bare": case(nn.BatchNorm1d(4, affine=False), SIGNAL),

@@ -23,7 +23,7 @@ type channelStep struct {
 	*plan.Channelwise
 	stages          []channelStage
 	whole           []*fusedStep
-	samples, pixels int
+	samples, pixels int // the rows and the columns of a channel
 	channels, tile  int // in all, and in a task; no tile means one stage at a time
 	workers         []*workspace
 }
@@ -39,13 +39,13 @@ type channelStage struct {
 func newChannelStep(r *runner, c *plan.Channelwise) *channelStep {
 	s := &channelStep{runner: r, Channelwise: c}
 	for _, f := range c.Stages {
-		s.stages = append(s.stages, channelStage{sweeper: planeSweeper(r, f, 0), perPixel: len(f.Outer) > 0})
+		s.stages = append(s.stages, channelStage{sweeper: planeSweeper(r, f, min(1-c.Axis, len(f.Outer))), perPixel: len(f.Outer) > 0})
 	}
 	return s
 }
 
 func (s *channelStep) bind(rows int) {
-	s.samples, s.channels, s.pixels = s.Samples.At(rows), s.Channels.At(rows), s.Pixels.At(rows)
+	s.samples, s.channels, s.pixels = s.Shape[1-s.Axis].At(rows), s.Shape[s.Axis].At(rows), s.Shape[2].At(rows)
 	bytes := s.samples * s.pixels * s.Size
 	if s.tile = 0; bytes > min(s.channels*channelShare, widestChannel) || s.samples > mostSamples {
 		for i, f := range s.Stages {
@@ -85,7 +85,7 @@ func (s *channelStep) bindStage(stage *channelStage, room int) {
 		if at >= 0 {
 			at, move, stage.strides[i].row = at*room, s.samples*s.pixels*s.Size, s.pixels*s.Size
 		} else if stage.perPixel {
-			move = w.along(1).At(s.rows) * s.Size
+			move = w.along(s.Axis).At(s.rows) * s.Size
 		}
 		stage.moves, stage.passing = append(stage.moves, move), append(stage.passing, at)
 	}

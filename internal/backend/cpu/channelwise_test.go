@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -13,18 +14,26 @@ import (
 )
 
 // normBlock is the loss of two residual layers with norms, a gate for each plane, and a concatenation.
-func normBlock(tb testing.TB, dtype ir.DType, shape ir.Shape) *ir.Func {
+// With no groups they are batch norms.
+func normBlock(tb testing.TB, dtype ir.DType, shape ir.Shape, groups int) *ir.Func {
 	perChannel := ir.Shape{shape[1], 1, 1}
 	return function(tb, dtype, func(b *ir.Builder, in nodes) nodes {
 		x, scale, bias, filter := in[0], in[1], in[2], in[3]
 		w, _ := ir.Window{Image: pair{int(shape[2]), int(shape[3])}, Size: pair{1, 1}, Stride: pair{1, 1}, Dilation: pair{1, 1}}.Fit(pair{})
 		for range 2 {
 			mixed := b.Reshape(b.Convolve(ir.Conv, b.Reshape(x, shape.Prepend(1)), filter, w), shape)
-			x = b.Apply(ir.Tanh, b.Add(x, b.Add(b.Mul(b.Normalize(mixed, 0.1, 0, 2, 3), scale), bias)))
+			x = b.Apply(ir.Tanh, b.Add(x, b.Add(b.Mul(normalize(b, mixed, groups), scale), bias)))
 		}
 		both := b.Concat(1, in[0], b.Mul(x, b.MeanAxes(x, 2, 3)))
 		return nodes{b.Mean(b.Apply(ir.Sin, both))}
 	}, shape, perChannel, perChannel, ir.Shape{1, shape[1], shape[1], 1, 1})
+}
+
+func normalize(b *ir.Builder, x *ir.Node, groups int) *ir.Node {
+	if groups == 0 {
+		return b.Normalize(x, 0.1, 0, 2, 3)
+	}
+	return b.Reshape(b.Normalize(b.Reshape(x, ir.Shape{x.Shape[0], ir.Dim(groups), x.Shape[1:].Size() / ir.Dim(groups)}), 0.1, 2), x.Shape)
 }
 
 // gradientOf returns the gradient of f in all its inputs.
@@ -51,8 +60,10 @@ func shapesOf(list nodes) (shapes []ir.Shape) {
 }
 
 func TestNormsOfRandomShapes(t *testing.T) {
-	eachCase(t, 10, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
-		f := normBlock(t, dtype, ir.ShapeOf(2+random.IntN(3), 2+random.IntN(10), 2+random.IntN(3), 2+random.IntN(2<<random.IntN(6))))
+	eachCase(t, 16, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
+		groups := random.IntN(2) * (1 + random.IntN(3))
+		shape := ir.ShapeOf(1+random.IntN(4), cmp.Or(groups, 3)*(1+random.IntN(3)), 2+random.IntN(3), 2+random.IntN(2<<random.IntN(5)))
+		f := normBlock(t, dtype, shape, groups)
 		for _, f := range []*ir.Func{f, gradientOf(t, f), slopesOf(t, gradientOf(t, f))} {
 			onEachLevel(t, f, random)
 		}
@@ -60,13 +71,22 @@ func TestNormsOfRandomShapes(t *testing.T) {
 }
 
 func TestNormsOfFewLargeChannels(t *testing.T) {
-	onEachLevel(t, gradientOf(t, normBlock(t, ir.Float64, ir.Shape{2, 2, 50, 43})), rand.New(rand.NewPCG(1, 2)))
+	for groups := range 2 {
+		onEachLevel(t, gradientOf(t, normBlock(t, ir.Float64, ir.Shape{2, 2, 50, 43}, groups)), rand.New(rand.NewPCG(1, 2)))
+	}
 }
 
 func TestANormTakesTheFewestPasses(t *testing.T) {
-	shape := ir.Shape{ir.Rows, 8, 6, 6}
+	countPasses(t, ir.Shape{ir.Rows, 8, 6, 6}, 0)
+	countPasses(t, ir.Shape{ir.Rows, 8, 2, 2}, 0)
+	countPasses(t, ir.Shape{ir.Rows, 8, 6, 6}, 2)
+	countPasses(t, ir.Shape{ir.Rows, 8, 6, 6}, 8)
+	countPasses(t, ir.Shape{1, 8, 6, 6}, 2)
+}
+
+func countPasses(t *testing.T, shape ir.Shape, groups int) {
 	norm := function(t, ir.Float32, func(b *ir.Builder, in nodes) nodes {
-		return nodes{b.LeakyReLU(b.Mul(b.Normalize(in[0], 1e-5, 0, 2, 3), in[1]), 0)}
+		return nodes{b.LeakyReLU(b.Mul(normalize(b, in[0], groups), in[1]), 0)}
 	}, shape, ir.Shape{8, 1, 1})
 	// The transposes part the forward pass from the backward one, as a next layer would.
 	f := function(t, ir.Float32, func(b *ir.Builder, in nodes) nodes {

@@ -78,3 +78,17 @@ func TestEachWayToCutAMobileLayer(t *testing.T) {
 		})
 	}
 }
+
+func TestBlocksOfRandomShapes(t *testing.T) {
+	eachCase(t, 20, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
+		blocks := ir.ShapeOf(16+random.IntN(99), 2+random.IntN(2), 2+random.IntN(20), 2+random.IntN(3))
+		f := function(t, dtype, func(b *ir.Builder, in nodes) nodes {
+			return nodes{b.Broadcast(in[0], blocks), b.Reduce(ir.Sum, in[1], in[0].Shape)}
+		}, blocks.With(1, 1).With(3, 1), blocks)
+		onEachLevel(t, f, random)
+		p := backendtest.Must(backendtest.Must(New("", 1))(t).Compile(f, 0))(t).(compiled)
+		if _, pools := p.Steps[len(p.Steps)-1].(*plan.Conv); !pools {
+			t.Errorf("the plan ends in no pool:\n%v", p)
+		}
+	})
+}

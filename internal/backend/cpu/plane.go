@@ -66,7 +66,7 @@ func plane(f *plan.Fused, rowAxis int) (*plan.Fused, []walk) {
 			w.row = w.Strides[rowAxis]
 			switch still := w.row == 0; {
 			case w.Strides[len(w.Strides)-1] == 1:
-				if access = plan.Each; still {
+				if access = plan.Each; still && w.Walk != dense { // which is still along an axis of one element
 					access = plan.PerCol
 				}
 			case still:

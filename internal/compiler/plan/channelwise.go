@@ -7,10 +7,11 @@ import (
 )
 
 // Channelwise is a series of fused steps in which no channel needs another. A device may take a few channels
-// through all of them while those are in cache. A stage's domain is Samples x Channels x Pixels, or 1 x Channels.
+// through all of them while those are in cache. A stage's domain is Shape, or else one row of the channels.
 type Channelwise struct {
-	Samples, Channels, Pixels ir.Dim
-	Stages                    []*Fused
+	Shape  [3]ir.Dim // the pixels last
+	Axis   int       // of the channels
+	Stages []*Fused
 	// Passing lists the buffers of the whole domain that only the stages use.
 	Passing []int
 
@@ -53,9 +54,9 @@ type formula struct {
 	op     ir.Op
 	args   [3]*formula
 	source *ir.Node // of an Input or a Fill
-	course course
-	array  bool // has a value for each pixel, and not one for each channel
-	sums   int  // how many must be taken, one after another, before it is known
+	course course   // of an Input or a Sum
+	array  bool     // has a value for each pixel, and not one for each channel
+	sums   int      // how many must be taken, one after another, before it is known
 }
 
 func (f *formula) operands() []*formula {
@@ -115,12 +116,15 @@ func (s *stager) computed(n *ir.Node) *formula {
 	for _, in := range n.In {
 		args = append(args, s.operand(s.read(in)))
 	}
-	if n.Op == ir.Sum {
-		s.ofNode[n] = s.sum(args[0])
-	} else {
+	switch {
+	case n.Op != ir.Sum:
 		f := *s.apply(n.Op, args...)
-		f.array = n.Shape.Size() != s.Channels
+		f.array = n.Shape.Size() != s.channels()
 		s.ofNode[n] = s.intern(f)
+	case n.Shape.Size() == s.channels():
+		s.ofNode[n] = s.sum(args[0])
+	default:
+		s.ofNode[n] = s.intern(formula{op: ir.Sum, args: [3]*formula{args[0]}, course: s.perPlane, sums: args[0].sums + 1})
 	}
 	return s.ofNode[n]
 }
@@ -135,7 +139,7 @@ func (s *stager) operand(source *ir.Node, c course) *formula {
 	case !slices.Contains(s.inputs, source):
 		s.inputs = append(s.inputs, source)
 	}
-	return s.intern(formula{op: ir.Input, source: source, course: c, array: c != perChannel && c != course{}})
+	return s.intern(formula{op: ir.Input, source: source, course: c, array: c != s.perChannel && c != course{}})
 }
 
 // linearIn returns the arrays in which f is linear, with coefficients for each channel.
@@ -169,7 +173,7 @@ func (s *stager) waits(f *formula) int {
 // sum takes coefficients out of a sum where that saves a pass. A difference from the mean is never taken apart,
 // which would lose digits when the mean is large.
 func (s *stager) sum(f *formula) *formula {
-	key := formula{op: ir.Sum, args: [3]*formula{f}, sums: f.sums + 1}
+	key := formula{op: ir.Sum, args: [3]*formula{f}, course: s.perChannel, sums: f.sums + 1}
 	if s.shared[key] == nil && s.waits(f) < f.sums {
 		args := f.operands()
 		for i, arg := range args {
@@ -185,7 +189,7 @@ func (s *stager) sum(f *formula) *formula {
 // stages lists the region's inputs, and returns its step. Buffers count through those, the outputs and the step's own.
 func (o *outliner) stages(r *region) *Channelwise {
 	s := &stager{
-		outliner: o, region: r, Channelwise: Channelwise{Samples: r.layout[0], Channels: r.layout[1], Pixels: r.layout[2]},
+		outliner: o, region: r, Channelwise: Channelwise{Shape: r.axes, Axis: r.axis},
 		shared: map[formula]*formula{}, ofNode: map[*ir.Node]*formula{}, summable: map[*formula]int{}, buffer: map[*formula]int{},
 	}
 	type goal struct {
@@ -216,9 +220,9 @@ func (o *outliner) stages(r *region) *Channelwise {
 	}
 	slices.SortStableFunc(goals, func(x, y goal) int { return x.stage() - y.stage() })
 	for i := range goals[len(goals)-1].stage() + 1 {
-		f := &Fused{Rows: 1, Cols: s.Channels}
+		f := &Fused{Rows: 1, Cols: s.channels()}
 		if i%2 == 1 {
-			f = &Fused{Outer: ir.Shape{s.Samples}, Rows: s.Channels, Cols: s.Pixels}
+			f = &Fused{Outer: ir.Shape{s.axes[0]}, Rows: s.axes[1], Cols: s.axes[2]}
 		}
 		s.stages = append(s.stages, draft{f, map[*formula]int{}})
 	}
@@ -235,9 +239,9 @@ func (o *outliner) stages(r *region) *Channelwise {
 }
 
 func (s *stager) newBuffer(f *formula) int {
-	buffer, size := len(s.inputs)+len(s.outputs)+len(s.sizes), s.Channels
+	buffer, size := len(s.inputs)+len(s.outputs)+len(s.sizes), s.channels()
 	if f.array {
-		size, s.Passing = s.shape().Size(), append(s.Passing, buffer)
+		size, s.Passing = s.size(), append(s.Passing, buffer)
 	}
 	s.sizes = append(s.sizes, size)
 	return buffer
@@ -246,14 +250,14 @@ func (s *stager) newBuffer(f *formula) int {
 func (s *stager) store(at int, f *formula, buffer int) {
 	store := Store{Access: Each, Buffer: buffer}
 	if f.op == ir.Sum {
-		store.Access, store.Reduce, store.Walk, store.Value = Strided, ir.Sum, perChannel.walk(), s.value(at, f.args[0])
+		store.Access, store.Reduce, store.Walk, store.Value = Strided, ir.Sum, f.course.walk(), s.value(at, f.args[0])
 	} else {
 		store.Value = s.value(at, f)
 	}
 	s.stages[at].Stores, s.buffer[f] = append(s.stages[at].Stores, store), buffer
 }
 
-func (c course) walk() *Walk { return &Walk{c.offset, c.strides.shape()} }
+func (c course) walk() *Walk { return &Walk{c.offset, c.strides[:]} }
 
 // value returns the number of f in a stage, which loads it or computes it.
 func (s *stager) value(at int, f *formula) int {
@@ -277,9 +281,9 @@ func (s *stager) value(at int, f *formula) int {
 // load has an earlier stage store f if need be. It fails if the stage is to compute f.
 func (s *stager) load(at int, f *formula) (Load, bool) {
 	buffer, stored := s.buffer[f]
-	c := perChannel
+	c := s.perChannel
 	if f.array {
-		c = s.dense()
+		c = s.dense
 	}
 	switch {
 	case f.op == ir.Fill:
@@ -302,7 +306,7 @@ func (s *stager) load(at int, f *formula) (Load, bool) {
 	switch {
 	case c == course{}:
 		return Load{Access: Once, Buffer: buffer}, true
-	case at%2 == 0 || c == s.dense():
+	case at%2 == 0 || c == s.dense:
 		return Load{Access: Each, Buffer: buffer}, true
 	}
 	return Load{Access: Strided, Buffer: buffer, Walk: c.walk()}, true

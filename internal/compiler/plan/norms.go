@@ -1,78 +1,25 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/violin/violin/internal/compiler/ir"
 )
 
-// A norm over a batch of images, and each of its derivatives, sums over the samples and the pixels and
-// then uses the sums at each pixel. That takes several passes, but no channel needs another. This file
-// finds such regions of a function, with the pointwise work around them. Each becomes one Channelwise step.
+// A norm of images, and each of its derivatives, sums over the pixels and then uses the sums at each
+// pixel. That takes several passes, but no channel needs another. This file finds such regions of a
+// function, with the pointwise work around them. Each becomes one Channelwise step.
 
-const (
-	// leastPixels is the smallest plane that is worth taking as a row.
-	leastPixels = 4
-	// maxRegion bounds the arrays that a region computes, and maxRepeated those that it computes again for one value.
-	maxRegion, maxRepeated = 2 * maxFused, 48
-)
-
-// layout is the samples, channels and pixels of a domain.
-type layout [3]ir.Dim
-
-func (l layout) shape() ir.Shape { return l[:] }
-
-// course is how an operand's elements lie along a layout.
-type course struct {
-	offset  ir.Dim
-	strides layout
-}
-
-var perChannel = course{strides: layout{0, 1, 0}}
-
-func (l layout) dense() course { return course{strides: layout{l[1] * l[2], l[2], 1}} }
-
-// layoutOf returns that of a sum over samples and pixels, or the zero layout.
-func layoutOf(n *ir.Node) layout {
-	if n.Op != ir.Sum {
-		return layout{}
-	}
-	runs := resultOf(n).runs
-	if runs[0].stride != 0 || runs[0].length < leastPixels || runs[1].length <= 0 || runs[2].length == 0 || runs[3].length != 0 {
-		return layout{}
-	}
-	return layout{runs[2].length, runs[1].length, runs[0].length}
-}
-
-// read returns the array in which a node of layout l finds an operand, which has an element for each pixel or
-// for each channel. That is the operand itself unless a kernel can follow the way to another.
-func (l layout) read(in *ir.Node) (*ir.Node, course) {
-	axes, own := l.shape(), l.dense()
-	if in.Shape.Size() != axes.Size() {
-		axes, own = ir.Shape{1, l[1], 1}, perChannel
-	}
-	source, offset, strides := seenThrough(in)
-	if v, ok := newView(offset, in.Shape, strides); ok && v.strides(axes) != nil {
-		c := course{offset, layout(v.strides(axes))}
-		if c == own || c == (course{}) || own != perChannel && (c.strides[2] == 0 || c.strides[2] == 1) {
-			return source.Storage(), c
-		}
-	}
-	return in.Storage(), own
-}
-
-// family is the sums and the pointwise arrays of one layout that are connected.
-type family struct {
-	layout
-	normalises bool // some array uses some sum
-}
+// maxRegion bounds the arrays that a region computes, and maxRepeated those that it computes again for one value.
+const maxRegion, maxRepeated = 2 * maxFused, 48
 
 // region is the members of a family that can run together.
 type region struct {
 	*family
 	merged  *region
 	level   int
-	size    int
+	count   int // of its members
 	outputs []*ir.Node
 	inputs  []*ir.Node
 	step    *Channelwise
@@ -87,100 +34,23 @@ func (r *region) root() *region {
 
 // outliner parts a function into regions and the rest.
 type outliner struct {
-	f       *ir.Func
-	family  ir.Table[*family]
+	*families
 	home    ir.Table[*region]
 	stored  ir.Table[bool] // the members that reach memory in any case
 	needed  ir.Table[bool]
 	regions []*region
 }
 
-// sources visits what the member n is computed from, through any formula of the channels alone.
-// It says whether n reads each element by element, or a channel's for each channel.
-func (o *outliner) sources(n *ir.Node, visit func(source *ir.Node, c course)) {
-	l, seen := o.family[n.ID].layout, map[*ir.Node]bool{}
-	var descend func(n *ir.Node)
-	descend = func(n *ir.Node) {
-		for _, in := range n.In {
-			switch source, c := l.read(in); {
-			case source.Op == ir.Fill:
-			case !l.coefficient(source, c):
-				visit(source, c)
-			case !seen[source]:
-				seen[source] = true
-				descend(source)
-			}
-		}
-	}
-	descend(n)
-}
-
-// coefficient reports whether an operand is a pointwise formula with a value for each channel.
-func (l layout) coefficient(source *ir.Node, c course) bool {
-	return c == perChannel && source.Op.Pointwise() && source.Shape.Size() == l[1]
-}
-
-// within reports whether an operand is a member of a family that is read in its own order.
-func (o *outliner) within(f *family, source *ir.Node, c course) bool {
-	return o.family[source.ID] == f && (source.Op == ir.Sum && c == perChannel || source.Op != ir.Sum && c == f.dense())
-}
-
-// findFamilies spreads each sum's layout over the pointwise arrays that touch it.
-func (o *outliner) findFamilies() {
-	readers := ir.NewTable[[]*ir.Node](o.f)
-	for _, n := range o.f.Nodes() {
-		for _, in := range n.In {
-			readers[in.Storage().ID] = append(readers[in.Storage().ID], n)
-		}
-	}
-	for _, seed := range o.f.Nodes() {
-		f := &family{layout: layoutOf(seed)}
-		if f.layout == (layout{}) || o.family[seed.ID] != nil {
-			continue
-		}
-		var members []*ir.Node
-		join := func(n *ir.Node) {
-			if o.family[n.ID] == nil && (layoutOf(n) == f.layout || n.Op.Pointwise() && n.Shape.Size() == f.shape().Size()) {
-				o.family[n.ID], members = f, append(members, n)
-			}
-		}
-		join(seed)
-		for i := 0; i < len(members); i++ {
-			n := members[i]
-			o.sources(n, func(source *ir.Node, c course) {
-				if c == f.dense() && source.Op != ir.Sum || c == perChannel && source.Op == ir.Sum {
-					join(source)
-					f.normalises = f.normalises || source.Op == ir.Sum && o.family[source.ID] == f
-				}
-			})
-			// The readers of an array's operands are its siblings, as the mean and the centred array are.
-			for _, array := range append(storages(n.In), n) {
-				for _, reader := range readers[array.ID] {
-					if array.Shape.Size() == f.shape().Size() && array.Op != ir.Broadcast && array.Op != ir.Fill {
-						join(reader)
-					}
-				}
-			}
-		}
-	}
-	for id, f := range o.family {
-		if f != nil && !f.normalises {
-			o.family[id] = nil
-		}
-	}
-}
-
-func storages(nodes []*ir.Node) (arrays []*ir.Node) {
-	for _, n := range nodes {
-		arrays = append(arrays, n.Storage())
-	}
-	return arrays
-}
-
-// findRegions gives each member a level: the most times that a path to it leaves a family. Connected
-// members of one level make a region, and no path can leave that and come back.
+// findRegions gives each member a level: the most times that a path to it leaves a family. Members of one
+// level that are connected or read the same array make a region, and no path can leave that and come back.
 func (o *outliner) findRegions() {
 	after := ir.NewTable[int](o.f) // the level of a reader outside the family
+	type reading struct {
+		*family
+		array *ir.Node
+		level int
+	}
+	siblings := map[reading]*region{}
 	for _, n := range o.f.Nodes() {
 		f := o.family[n.ID]
 		if f == nil {
@@ -190,25 +60,32 @@ func (o *outliner) findRegions() {
 			}
 			continue
 		}
-		r := &region{family: f, size: 1}
+		r := &region{family: f, count: 1}
 		var near []*region
+		var arrays []*ir.Node
 		o.sources(n, func(source *ir.Node, c course) {
 			level := after[source.ID]
 			if o.within(f, source, c) {
 				level, near = level-1, append(near, o.home[source.ID])
 			}
-			r.level = max(r.level, level)
+			if r.level = max(r.level, level); c == f.dense {
+				arrays = append(arrays, source)
+			}
 		})
+		for _, array := range arrays {
+			key := reading{f, array, r.level}
+			near, siblings[key] = append(near, cmp.Or(siblings[key], r)), r
+		}
 		for _, other := range near {
 			if other = other.root(); other != r && other.level == r.level {
-				other.merged, r.size = r, r.size+other.size
+				other.merged, r.count = r, r.count+other.count
 			}
 		}
 		o.home[n.ID], after[n.ID], o.regions = r, r.level+1, append(o.regions, r)
 	}
 	for id, r := range o.home {
 		if r != nil {
-			if o.home[id] = r.root(); o.home[id].size > maxRegion {
+			if o.home[id] = r.root(); o.home[id].count > maxRegion {
 				o.home[id] = nil
 			}
 		}
@@ -277,11 +154,15 @@ func (o *outliner) chooseStored(r *region) {
 
 // outlineNorms makes each region a loop of one step, and returns the step that stands for each such loop's body.
 func (t Target) outlineNorms(f *ir.Func) (*ir.Func, map[*ir.Func]*Channelwise, error) {
-	if !t.Channelwise || !slices.ContainsFunc(f.Nodes(), func(n *ir.Node) bool { return layoutOf(n) != layout{} }) {
+	if !t.Channelwise {
 		return f, nil, nil
 	}
-	o := &outliner{f: f, family: ir.NewTable[*family](f), home: ir.NewTable[*region](f), stored: ir.NewTable[bool](f), needed: ir.NewTable[bool](f)}
-	o.findFamilies()
+	found, err := findNorms(f)
+	if err != nil || found == nil {
+		return f, nil, err
+	}
+	f = found.f
+	o := &outliner{families: found, home: ir.NewTable[*region](f), stored: ir.NewTable[bool](f), needed: ir.NewTable[bool](f)}
 	o.findRegions()
 	for _, out := range f.Outputs() {
 		o.need(out)

@@ -251,7 +251,7 @@ type Target struct {
 	// Strided fused steps may have outer axes and Strided access. They then read slices and
 	// broadcasts, and reduce, along any axes without a copy.
 	Strided bool
-	// Channelwise is set if the device runs such steps, which need Strided ones.
+	// Channelwise is set if the device runs such steps, which need Strided ones, and pools small planes at speed.
 	Channelwise bool
 	// looped is set for the body of a loop, whose matrices stay in cache.
 	looped bool
@@ -290,6 +290,9 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 		return nil, err
 	}
 	if f, err = t.interleaveGroups(f); err != nil {
+		return nil, err
+	}
+	if f, err = t.poolBlocks(f); err != nil {
 		return nil, err
 	}
 	lowered, err := lower(t, f)

@@ -216,5 +216,5 @@ func (t Target) reads(n *ir.Node) (ways []operand) {
 // reduces reports whether a fused step can reduce a domain of shape full to small.
 func (t Target) reduces(small, full ir.Shape) bool {
 	v, ok := repeated(small, full)
-	return ok && (v.access() != Strided || t.Strided && v.walkable())
+	return ok && (v.access() != Strided || t.Strided && v.walkable() || t.Channelwise && v.acrossSamples())
 }

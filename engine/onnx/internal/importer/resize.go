@@ -3,8 +3,10 @@ package importer
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/violin/violin/engine/expr"
+	"github.com/violin/violin/engine/nn"
 	"github.com/violin/violin/internal/sys/hostmem"
 )
 
@@ -16,15 +18,39 @@ type resampling struct {
 	start, end     float64 // of the region, for tf_crop_and_resize
 }
 
+// largestTent is the greatest factor for which one convolution beats looking up each tap.
+const largestTent = 16
+
 func resize(n *node) {
 	x := n.x(0)
 	if !isReal(n.in(0).typ) && n.text("mode", "nearest") != "nearest" {
 		n.fail("it interpolates between integers, whose rounding the format leaves open")
 	}
-	for _, r := range n.resamplings() {
+	all := n.resamplings()
+	if layer := n.upsampling(all); layer != nil {
+		n.result(layer(x, int(all[0].scale)))
+		return
+	}
+	for _, r := range all {
 		x = r.apply(x)
 	}
 	n.result(x)
+}
+
+// upsampling returns the layer that enlarges images as the resamplings do, if there is one. It needs no lookups.
+func (n *node) upsampling(all []resampling) func(expr.Value, int) expr.Value {
+	if n.in(0).rank() != 4 || len(all) != 2 || min(all[0].axis, all[1].axis) != 2 || all[0].scale != all[1].scale {
+		return nil
+	}
+	r := all[0]
+	centres := strings.HasSuffix(n.text("coordinate_transformation_mode", "half_pixel"), "half_pixel")
+	switch mode := n.text("mode", "nearest"); {
+	case mode == "nearest" && r.repeats():
+		return nn.Upsample
+	case mode == "linear" && centres && r.scale == math.Floor(r.scale) && r.scale >= 1 && r.scale <= largestTent && native(n.x(0)):
+		return nn.UpsampleLinear
+	}
+	return nil
 }
 
 func (n *node) resamplings() (all []resampling) {
