@@ -282,3 +282,26 @@ func TestPlantedFaultsFailTheSuite(t *testing.T) {
 		})
 	}
 }
+
+func TestAStepOnTheHostLeavesOtherProgramsTheirGraphs(t *testing.T) {
+	device := deviceWith(t, gpu.Options{Paths: fast})
+	square := func(b *ir.Builder, in nodes) nodes { return nodes{b.MatMul(b.Scale(2, in[0]), in[0], false, false)} }
+	root := func(b *ir.Builder, in nodes) nodes { return square(b, nodes{b.Cholesky(square(b, in)[0])}) }
+	plain := backendtest.Must(backend.Open(device, build(t, ir.Float32, square, ir.Shape{2, 2})))(t)
+	defer plain.Free()
+	hosted := backendtest.Must(backend.Open(device, build(t, ir.Float32, root, ir.Shape{2, 2})))(t)
+	defer hosted.Free()
+	for i := range 4 {
+		x := float64(i + 1)
+		run := func(s *backend.Session, want float64) standin.Counts {
+			return counted(t, func() {
+				if got := backendtest.Must(s.Floats(1, []float64{x, 0, 0, x}))(t)[0]; !(backendtest.Distance(got, []float64{want, 0, 0, want}, 0) < 1e-6) {
+					t.Errorf("run %d gave %v, want %v on the diagonal", i, got, want)
+				}
+			})
+		}
+		if onHost, alone := run(hosted, 4*x*x), run(plain, 2*x*x); onHost.Replays != 0 || i > 0 && alone.Replays != 1 {
+			t.Errorf("run %d took %+v with a step on the host, and %+v without", i, onHost, alone)
+		}
+	}
+}
