@@ -38,7 +38,7 @@ func factorValue(node *Node, in [][]float64, out []float64) error {
 		}
 		for i := range n {
 			for j := range i + 1 {
-				out[i*n+j] = a[i*n+j]/2 + a[j*n+i]/2
+				out[i*n+j] = (a[i*n+j] + a[j*n+i]) / 2
 			}
 		}
 		if node.System().Structure == Symmetric {

@@ -32,6 +32,7 @@ const (
 	squareForward
 	squareBackward
 	squareRotate
+	squareReflect
 	squareKinds
 )
 
@@ -124,22 +125,6 @@ func (q *Squares) Substitute(s *Square, backward bool) {
 	}
 }
 
-// Rotate applies the K pairs (c, s) at A to a strip of float64, from its row at C upward.
-// Each turns a row y and the row x above it into s x + c y and c x - s y.
-func (q *Squares) Rotate(s *Square) {
-	if q.outer == nil {
-		q.routines[squareRotate].Run(unsafe.Pointer(s), nil)
-		return
-	}
-	const bytes = 8 * prebuiltWidth
-	for k, turn := range unsafe.Slice((*[2]float64)(s.A), s.K) {
-		x, y := (*[prebuiltWidth]float64)(unsafe.Add(s.C, -(k+1)*bytes)), (*[prebuiltWidth]float64)(unsafe.Add(s.C, -k*bytes))
-		for j := range x {
-			x[j], y[j] = turn[0]*x[j]-turn[1]*y[j], turn[1]*x[j]+turn[0]*y[j]
-		}
-	}
-}
-
 type plainSquare[T float] [prebuiltWidth][prebuiltWidth]T
 
 func subtractSquare[T float](c, sums *plainSquare[T]) {
@@ -186,6 +171,10 @@ func (w squareWriter) row() int   { return squareVectors * w.Bytes }
 const squareA, squareB, squareC, squareAhead = x86.R8, x86.R9, x86.R11, x86.R10
 
 func (w squareWriter) write(kind squareKind) {
+	if kind == squareReflect {
+		w.reflect()
+		return
+	}
 	w.Move(squareA.Direct(), argument(unsafe.Offsetof(square.A)))
 	w.Move(squareC.Direct(), argument(unsafe.Offsetof(square.C)))
 	switch kind {
@@ -284,31 +273,4 @@ func (w squareWriter) substitute(backward bool) {
 			eliminate(first+i, i)
 		}
 	}
-}
-
-// rotate carries the upper row of one turn to the next in registers.
-func (w squareWriter) rotate() {
-	const cosine, sine, upper, lower x86.Vec = squareVectors, squareVectors + 1, squareVectors + 2, squareVectors + 3
-	carried := func(op x86.Op) {
-		for j := range squareVectors {
-			w.Do(op, x86.Vec(j), 0, squareC.At(j*w.Bytes))
-		}
-	}
-	carried(x86.Load)
-	repeat(w.Writer, unsafe.Offsetof(square.K), func() {
-		w.Do(x86.Broadcast, cosine, 0, squareA.At(0))
-		w.Do(x86.Broadcast, sine, 0, squareA.At(w.Size))
-		for j := range squareVectors {
-			y := x86.Vec(j)
-			w.Do(x86.Load, upper, 0, squareC.At(j*w.Bytes-w.row()))
-			w.Do(x86.Mul, lower, sine, upper.Direct())
-			w.Do(x86.Mul, upper, cosine, upper.Direct())
-			w.Do(mulAdd, lower, cosine, y.Direct())
-			w.Do(x86.Store, lower, 0, squareC.At(j*w.Bytes))
-			w.Do(x86.Fused(x86.NegMulAdd, x86.XTimesTo), y, sine, upper.Direct())
-		}
-		w.Advance(squareA.Direct(), 2*w.Size)
-		w.Advance(squareC.Direct(), -w.row())
-	})
-	carried(x86.Store)
 }

@@ -22,12 +22,12 @@ type cholesky[T raw.Float] struct {
 	waiting     atomic.Int32 // strips on the band's diagonal that are not yet updated
 	failed      bool
 
-	loading, updating, solving, storing phase
+	loading, symmetrising, updating, solving, storing phase
 }
 
 func newCholesky[T raw.Float](b *blocked[T]) *cholesky[T] {
 	c := &cholesky[T]{blocked: b}
-	c.loading, c.updating, c.solving, c.storing = c.load, c.update, c.solveBand, c.store
+	c.loading, c.symmetrising, c.updating, c.solving, c.storing = c.load, c.symmetrise, c.update, c.solveBand, c.store
 	return c
 }
 
@@ -41,6 +41,7 @@ func (c *cholesky[T]) Place(scratch unsafe.Pointer) int {
 func (c *cholesky[T]) Run(a, _, out []T) error {
 	c.a, c.out, c.failed = a, out, false
 	c.each(c.all.end, c.loading)
+	c.each(c.all.end, c.symmetrising)
 	for i := range c.all.pieces(group) {
 		c.band = c.all.piece(i, group)
 		c.right = span{c.band.end, c.all.end}
@@ -55,17 +56,23 @@ func (c *cholesky[T]) Run(a, _, out []T) error {
 	return nil
 }
 
-// load copies a strip of (A + A')/2.
-func (c *cholesky[T]) load(w *worker, task int) {
-	strip := c.all.end - 1 - task // the longest first
-	cols := c.within(one(strip))
+func (c *cholesky[T]) load(w *worker, strip int) {
 	c.pack(w, &c.u, strip, span{0, strip + 1}, c.a, true)
-	target := c.u.from(strip, 0)
-	for i := range cols.end {
-		mirror := c.a[i*c.n+cols.first : i*c.n+cols.end]
-		row := target[i*c.Width:][:len(mirror)]
-		for j, x := range mirror {
-			row[j] = 0.5*row[j] + 0.5*x
+}
+
+// symmetrise averages the transposed lower triangle with some rows of the upper one. Like load, it reads A along its rows.
+func (c *cholesky[T]) symmetrise(_ *worker, task int) {
+	rows := c.within(one(task))
+	for i := rows.first; i < rows.end; i++ {
+		mirror, at := c.a[i*c.n+rows.first:(i+1)*c.n], (task*c.u.rows+i)*c.Width
+		for ; len(mirror) >= c.Width; mirror, at = mirror[c.Width:], at+c.u.rows*c.Width {
+			for j := 0; j < c.Width; j += 4 {
+				x, y := (*[4]T)(c.u.data[at+j:]), (*[4]T)(mirror[j:])
+				x[0], x[1], x[2], x[3] = (x[0]+y[0])/2, (x[1]+y[1])/2, (x[2]+y[2])/2, (x[3]+y[3])/2
+			}
+		}
+		for j, y := range mirror {
+			c.u.data[at+j] = (c.u.data[at+j] + y) / 2
 		}
 	}
 }

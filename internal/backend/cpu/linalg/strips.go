@@ -44,9 +44,10 @@ func (s *strips[T]) square(i, strip int) []T { return s.from(strip, i*s.width)[:
 
 // worker holds kernels' arguments, so that they need no allocation.
 type worker struct {
-	square kernel.Square
-	block  kernel.Block
-	_      [64]byte
+	square     kernel.Square
+	reflection kernel.Reflection
+	block      kernel.Block
+	_          [64]byte
 }
 
 // phase is one task of a part of the work. A method binds its phases once, since that allocates.
