@@ -10,7 +10,7 @@ import (
 )
 
 // Up to so many right-hand sides, or so many operations, copying into strips would not pay.
-const fewColumns, littleWork = 4, 1 << 10
+const fewColumns, littleWork = 4, 128
 
 // narrow solves for one right-hand side at a time, with the factors where they are.
 type narrow[T raw.Float] struct {
