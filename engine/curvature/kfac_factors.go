@@ -149,7 +149,7 @@ func (t *tapped) tap(f *ir.Func) *ir.Node {
 		return nil
 	}
 	if t.layers = findLayers(f, t.isParam); t.layers == nil {
-		t.Fail(errors.New("no trainable parameter is the weight of just one dense layer or convolution, outside any loop or checkpoint"))
+		t.Fail(errors.New("no trainable parameter is the weight of just one dense layer or convolution over an axis of rows, outside any loop or checkpoint"))
 	}
 	// The derivative in a layer's output is that in a zero which is added to it.
 	args, numbers := slices.Clone(t.inputs), map[*ir.Node]int{}
@@ -185,7 +185,7 @@ func (t *tapped) tap(f *ir.Func) *ir.Node {
 // inputsOf returns the vectors that a layer takes from x. Filters of one tap each pick a convolution's patches.
 func (t *tapped) inputsOf(l layer, x *ir.Node) samples {
 	n := l.product
-	s := samples{t.Reshape(x, x.Shape.Prepend(1)), l.side == 1 && n.Transposes().A || l.side == 0 && !n.Transposes().B}
+	s := samples{stacked(t.Builder, x), l.side == 1 && n.Transposes().A || l.side == 0 && !n.Transposes().B}
 	if n.Op == ir.Conv {
 		inputs, filters := l.shape()[2], n.In[1].Shape.With(1, l.shape()[2])
 		s = t.planes(t.Like(n, x, t.Broadcast(t.Reshape(t.Identity(inputs), filters[1:]), filters)))
@@ -214,7 +214,7 @@ func (t *tapped) cotangents(bar *ir.Node) (all []samples) {
 		if bar := t.OrZero(bars[i], l.product.Shape); l.product.Op == ir.Conv {
 			all = append(all, t.planes(bar))
 		} else {
-			all = append(all, samples{t.Reshape(bar, bar.Shape.Prepend(1)), l.side == 0})
+			all = append(all, samples{stacked(t.Builder, bar), l.side == 0})
 		}
 	}
 	return all

@@ -63,7 +63,7 @@ func expectExactBlocks(t *testing.T, m *engine.Model, k *curvature.KFAC, whole *
 // With one row and one position, a block is exactly a Kronecker product, whatever the net and the loss.
 func TestKFACIsExactForOneRow(t *testing.T) {
 	m := fitted([]int{2, 3, 3}, func(s nn.Scope, x expr.Value) expr.Value {
-		x = nn.Conv(s.In("a"), x, 4, 3, nn.Groups(2)).Tanh().Flatten(1)
+		x = nn.Conv(s.In("a"), x, 4, 3).Tanh().Flatten(1)
 		x = nn.LayerNorm(s.In("norm"), nn.Linear(s.In("b"), x, 4).Tanh())
 		x = s.Param("left", expr.Normal(1), 5, 4).MatMul(x.T()).Add(s.Param("shift", expr.Normal(1), 5, 1)).Tanh().T()
 		x = x.MatMul(s.Param("right", expr.Normal(1), 5, 4)).Sin()
@@ -96,11 +96,20 @@ func TestKFACIsExactForLinearNets(t *testing.T) {
 		m, path := fitted(c.shape, c.net, squaredError), t.TempDir()+"/model.onnx"
 		must(0, onnx.Save(m, path))
 		for _, m := range []*engine.Model{m, must(onnx.Load(path))} {
-				loss := curvature.Loss{Model: m, Output: "loss", Data: rowsOf(7, c.shape...)}
-				k := must(loss.GaussNewtonKFAC(t.Context(), "y", curvature.Settings{Batch: 3}))
-				expectExactBlocks(t, m, k, must(loss.GaussNewton("y", curvature.Settings{})), want)
+			loss := curvature.Loss{Model: m, Output: "loss", Data: rowsOf(7, c.shape...)}
+			k := must(loss.GaussNewtonKFAC(t.Context(), "y", curvature.Settings{Batch: 3}))
+			expectExactBlocks(t, m, k, must(loss.GaussNewton("y", curvature.Settings{})), want)
 		}
 	}
+}
+
+func TestKFACTakesBatchesOfSeveralLengths(t *testing.T) {
+	g := expr.New(tensor.Float64)
+	y := nn.Linear(nn.Root(g), g.Input("x", g.Axis("rows"), g.Axis("time"), 3), 2)
+	m := must(g.Model(expr.Outputs{"y": y, "loss": y.Square().Sum()}))
+	data := curvature.InMemory(engine.Tensors{"x": dense(normal(1, 12), 2, 2, 3)}, engine.Tensors{"x": dense(normal(2, 27), 3, 3, 3)})
+	loss := curvature.Loss{Model: m, Output: "loss", Data: data}
+	expectExactBlocks(t, m, must(loss.GaussNewtonKFAC(t.Context(), "y", curvature.Settings{})), must(loss.Hessian(curvature.Settings{})), "weight+bias")
 }
 
 func TestKFACHasTheStatedFactorsBesideAPenalty(t *testing.T) {

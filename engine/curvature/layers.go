@@ -46,7 +46,7 @@ func pathTo(n *ir.Node) path {
 
 // layer is a product of a weight with an input that has rows.
 type layer struct {
-	product      *ir.Node // a MatMul of matrices, or a Conv
+	product      *ir.Node // a MatMul or a Conv, whose stack is the layer's groups
 	side         int      // the operand that is the weight
 	weight, bias int      // inputs of the function; the bias may be -1
 }
@@ -68,14 +68,22 @@ func (l layer) shape() ir.Shape {
 		return ir.Shape{w[0], w[1], w[2:].Size()}
 	}
 	outputs, inputs := w.Matrix(l.flipped())
-	return ir.Shape{1, outputs, inputs}
+	return ir.Shape{w[:len(w)-2].Size(), outputs, inputs}
+}
+
+// stacked gives a single matrix the leading axis of a stack.
+func stacked(b *ir.Builder, x *ir.Node) *ir.Node {
+	if len(x.Shape) == 2 {
+		return b.Reshape(x, x.Shape.Prepend(1))
+	}
+	return x
 }
 
 // matrix gathers the layer's parts of a vector into that shape, with any bias as a last column.
 func (l layer) matrix(b *ir.Builder, parts []*ir.Node) *ir.Node {
 	w := l.weightPath().forward(b, parts[l.weight])
 	if l.flipped() {
-		w = b.Transpose(w, 1, 0)
+		w = b.Transpose(stacked(b, w), 0, 2, 1)
 	}
 	if w = b.Reshape(w, l.shape()); l.bias < 0 {
 		return w
@@ -105,7 +113,7 @@ type survey struct {
 func newSurvey(f *ir.Func) survey {
 	s := survey{f, ir.NewTable[[]*ir.Node](f)}
 	for _, n := range slices.Backward(f.Nodes()) {
-		meetsRows := n.Op == ir.Loop || hasRows(n) || slices.ContainsFunc(n.In, hasRows)
+		meetsRows := n.Op == ir.Loop || n.HasRows() || slices.ContainsFunc(n.In, (*ir.Node).HasRows)
 		if meetsRows || len(s.readers[n.ID]) > 0 && (n.Shape.Size() != 1 || rearranges(n)) {
 			for _, in := range n.In {
 				s.readers[in.ID] = append(s.readers[in.ID], n)
@@ -134,7 +142,7 @@ func findLayers(f *ir.Func, isParam []bool) (layers []layer) {
 			continue
 		}
 		side := slices.Index(n.In, p.end())
-		if (n.Op == ir.MatMul && len(n.Shape) == 2 || n.Op == ir.Conv && side == 1) && hasRows(n) {
+		if (n.Op == ir.MatMul || n.Op == ir.Conv && side == 1) && n.HasRows() {
 			l := layer{product: n, side: side, weight: i}
 			if l.bias = s.biasOf(l); l.bias >= 0 && !isParam[l.bias] {
 				l.bias = -1
@@ -162,6 +170,8 @@ func (s survey) biasOf(l layer) int {
 	axes := []int{l.side}
 	if l.product.Op == ir.Conv {
 		axes = []int{0, 2}
+	} else if len(l.product.Shape) == 3 {
+		axes = []int{0, 1 + l.side}
 	}
 	// The outputs must come to lie together, in their order, along just the axes that the bias has.
 	size, inner := ir.Dim(1), ir.Dim(1)

@@ -86,14 +86,15 @@ func (l Loss) GaussNewton(output string, s Settings) (*Operator, error) {
 // Fisher returns the empirical Fisher matrix: the mean of gg', where g is the gradient of one row's loss.
 // So the output must have rows. A row's loss is the mean of its elements.
 func (l Loss) Fisher(s Settings) (*Operator, error) {
-	prepare := func(b *ir.Builder, out []*ir.Node) []*ir.Node {
-		axis := slices.Index(out[0].Shape, ir.Rows)
-		if axis < 0 {
-			return []*ir.Node{b.Fail(fmt.Errorf("the Fisher matrix needs a loss for each row, but %s has shape %v", l.Output, out[0].Shape))}
-		}
-		return []*ir.Node{b.MeanAxes(out[0], slices.Delete(ir.Axes(len(out[0].Shape)), axis, axis+1)...)}
+	return l.open(s, nil, l.rowLosses, func(t *term, f *ir.Func, rows int) []*ir.Node { return t.fisher(f, 1/float64(rows)) })
+}
+
+func (l Loss) rowLosses(b *ir.Builder, out []*ir.Node) []*ir.Node {
+	axis := slices.Index(out[0].Shape, ir.Rows)
+	if axis < 0 {
+		return []*ir.Node{b.Fail(fmt.Errorf("the Fisher matrix needs a loss for each row, but %s has shape %v", l.Output, out[0].Shape))}
 	}
-	return l.open(s, nil, prepare, func(t *term, f *ir.Func, rows int) []*ir.Node { return t.fisher(f, 1/float64(rows)) })
+	return []*ir.Node{b.MeanAxes(out[0], slices.Delete(ir.Axes(len(out[0].Shape)), axis, axis+1)...)}
 }
 
 func meanLoss(b *ir.Builder, out []*ir.Node) []*ir.Node {
@@ -106,6 +107,23 @@ func meanLoss(b *ir.Builder, out []*ir.Node) []*ir.Node {
 // open builds an operator. prepare makes the loss and the other outputs into those of a function, whose
 // version for one batch goes to product, with the number of all the rows.
 func (l Loss) open(s Settings, others []string, prepare func(b *ir.Builder, out []*ir.Node) []*ir.Node, product func(t *term, f *ir.Func, rows int) []*ir.Node) (*Operator, error) {
+	batch, err := l.batched(s, others, prepare)
+	if err != nil {
+		return nil, err
+	}
+	s.Backend = cmp.Or(s.Backend, l.Model.Backend())
+	return batch.term.open(product(batch.term, batch.f, batch.rows), batch.sum, s)
+}
+
+// batchedLoss is a loss as a sum over batches, whose term is yet to be built.
+type batchedLoss struct {
+	term *term
+	f    *ir.Func // for one batch
+	rows int      // of all
+	sum  linear.Sum
+}
+
+func (l Loss) batched(s Settings, others []string, prepare func(b *ir.Builder, out []*ir.Node) []*ir.Node) (*batchedLoss, error) {
 	f, isParam, err := trainable(l.Model, append([]string{l.Output}, others...)...)
 	var sum linear.Sum
 	if err = cmp.Or(s.check(), err); err == nil {
@@ -134,7 +152,7 @@ func (l Loss) open(s Settings, others []string, prepare func(b *ir.Builder, out 
 	b = ir.NewBuilder(f.DType())
 	t := newTerm(b, b.InputsLike(f.Inputs(), ""), append(isParam, false)[:len(f.Inputs())])
 	sum.Batches, sum.Lengths, sum.Read = c.count(), c.lengths, c.read
-	return t.open(product(t, f, c.rows), sum, s)
+	return &batchedLoss{t, f, c.rows, sum}, nil
 }
 
 // trainable returns the function of a model's outputs, and marks its trainable parameters.
