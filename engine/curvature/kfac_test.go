@@ -128,17 +128,18 @@ func TestKFACHasTheStatedFactorsBesideAPenalty(t *testing.T) {
 func TestKFACRefusesWhatItCannotTake(t *testing.T) {
 	linear := func(s nn.Scope, x expr.Value) expr.Value { return nn.Linear(s, x, 2) }
 	of := func(net func(s nn.Scope, x expr.Value) expr.Value) curvature.Loss {
-		return curvature.Loss{Model: fitted([]int{3}, net, squaredError), Output: "loss", Data: rowsOf(4, 3)}
+		return curvature.Loss{Model: fitted([]int{3}, net, func(y expr.Value) expr.Value { return y.Square().Sum() }), Output: "loss", Data: rowsOf(4, 3)}
 	}
 	failure := func(_ *curvature.KFAC, err error) error { return err }
 	refusal := func(_ *curvature.Operator, err error) error { return err }
-	k := must(of(linear).FisherKFAC(t.Context(), curvature.Settings{}))
+	k := must(of(linear).GaussNewtonKFAC(t.Context(), "y", curvature.Settings{}))
 	changed := *k
 	changed.Layers = maps.Clone(k.Layers)
 	changed.Layers["weight"] = curvature.KroneckerFactors{Inputs: k.Layers["weight"].Outputs}
 	for want, err := range map[string]error{
-		"no trainable parameter is the weight": failure(of(func(s nn.Scope, x expr.Value) expr.Value { return nn.LayerNorm(s, x) }).FisherKFAC(t.Context(), curvature.Settings{})),
+		"no trainable parameter is the weight": failure(of(func(s nn.Scope, x expr.Value) expr.Value { return nn.LayerNorm(s, x) }).GaussNewtonKFAC(t.Context(), "y", curvature.Settings{})),
 		"must lead with the rows":              failure(of(func(s nn.Scope, x expr.Value) expr.Value { return linear(s, x).T() }).GaussNewtonKFAC(t.Context(), "y", curvature.Settings{})),
+		"a loss for each row":                  failure(of(linear).FisherKFAC(t.Context(), curvature.Settings{})),
 		"the damping must be positive":         refusal(k.Inverse(0)),
 		"a factor of weight must have shape":   refusal(changed.Operator()),
 		"nil or empty":                         refusal(new(curvature.KFAC).Operator()),
@@ -149,7 +150,7 @@ func TestKFACRefusesWhatItCannotTake(t *testing.T) {
 	}
 	ended, end := context.WithCancel(t.Context())
 	end()
-	if _, err := of(linear).FisherKFAC(ended, curvature.Settings{}); !errors.Is(err, context.Canceled) {
+	if _, err := of(linear).GaussNewtonKFAC(ended, "y", curvature.Settings{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("a context that has ended gave %v", err)
 	}
 }
