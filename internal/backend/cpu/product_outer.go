@@ -86,6 +86,23 @@ func (o *outerProduct) bind(int) {
 	}
 
 	budget := outerBand * max(o.Lanes*o.Size/32, 1)
+	o.chooseSlabs(budget)
+	switch most := min(budget/(o.depth*o.Size), 1024); {
+	case o.streamed:
+		o.band = evenly(n, outerBand/(streamDepth*o.Size), o.tile)
+	case n <= most+most/4: // a second band would read all of a again
+		o.band = n
+	default:
+		o.band = evenly(n, most, o.tile)
+	}
+	o.divide()
+	o.reserve()
+	o.compile()
+}
+
+// chooseSlabs cuts k into parts and slabs, for so many bytes of b in the second cache.
+func (o *outerProduct) chooseSlabs(budget int) {
+	m, n := o.a.length, o.b.length
 	depth := min(max(budget/(n*o.Size), outerDepth), narrowDepth)
 	if o.streamed {
 		depth = max(streamDepth, nearby/2/(n*o.Size))
@@ -113,17 +130,6 @@ func (o *outerProduct) bind(int) {
 	if o.parts = min(o.parts, len(o.slabs)); o.parts == 1 && !o.Stored {
 		o.Then = o.Product.Then
 	}
-	switch most := min(budget/(o.depth*o.Size), 1024); {
-	case o.streamed:
-		o.band = evenly(n, outerBand/(streamDepth*o.Size), o.tile)
-	case n <= most+most/4: // a second band would read all of a again
-		o.band = n
-	default:
-		o.band = evenly(n, most, o.tile)
-	}
-	o.divide()
-	o.reserve()
-	o.compile()
 }
 
 // swaps reports whether the left factor is the better one to read in vectors.
@@ -199,6 +205,8 @@ func (o *outerProduct) divide() {
 	repacks := o.packB && !o.keepsB // for each strip, so they had better be few
 	if repacks {
 		rows, wanted = 4*rows, least
+	} else if o.packB && m <= 2*rows && n > m && n >= wanted*o.band { // the bands are tasks enough
+		rows *= 2
 	}
 	if o.block = o.band; n > m || o.streamed {
 		across := max(ceilDiv(wanted, ceilDiv(m, rows)), 2*len(o.workers)-2)
@@ -233,10 +241,12 @@ func (o *outerProduct) divide() {
 	if !o.streamed && !o.turns() {
 		rows = min(rows, max(m*o.blocks/wanted, unit))
 	}
-	if wanted == 1 || repacks {
+	if wanted == 1 || repacks || rows >= m {
 		rows = roundUp(rows, unit)
 	}
-	o.cut(o.a, rows, unit)
+	if o.cut(o.a, rows, unit); len(o.strips) == 1 { // each slab can then take the place of the last, in cache
+		o.keepsB = false
+	}
 	if o.chooseWorkers(o.tasks()); o.grid.rows > 0 {
 		o.grid.workers = len(o.workers)
 	}

@@ -62,3 +62,21 @@ func TestWhatBecomesAnEpilogue(t *testing.T) {
 		}
 	}
 }
+
+func TestScaledRowsAreComputedAgainAndNotStored(t *testing.T) {
+	b := ir.NewBuilder(ir.Float32)
+	in := []*ir.Node{b.Input("x", ir.Shape{ir.Rows, 64}), b.Input("scale", ir.Shape{ir.Rows, 1}), b.Input("w", ir.Shape{64, 64})}
+	scaled := b.Mul(in[0], in[1])
+	y := b.MatMul(b.Apply(ir.Tanh, scaled), in[2], false, false)
+	f, err := b.Func(in, []*ir.Node{b.ReduceAxes(ir.Sum, b.Mul(b.Add(y, in[0]), scaled), 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := Target{Strided: true}.Build(f, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if stores := p.Steps[0].(*Fused).Stores; len(stores) != 1 {
+		t.Errorf("the first step stores %d arrays:\n%v", len(stores), p)
+	}
+}
