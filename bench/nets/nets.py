@@ -27,7 +27,7 @@ from harness import Array, Server
 from peer import is_statistic
 
 TURN_SECONDS = 0.3
-# A peer that takes so many times as long as the fastest in two turns is timed no more.
+# A peer that takes so many times as long as the fastest in two turns, or twice that in one, is timed no more.
 HOPELESS = 1.5
 # Among millions of ReLUs, rounding decides a few differently, and Adam moves a weight whose gradient is only noise as far as any.
 TOLERANCE, SMALL_TOLERANCE = 2e-2, 2e-3  # the second is that of --check
@@ -137,7 +137,7 @@ class Comparison:
             self.take_turns()
             peers = [side for side in self.sides if side != "violin"]
             for peer in peers:
-                if turn > 0 and self.best(peer) > HOPELESS * min(map(self.best, peers)):
+                if self.best(peer) > HOPELESS * (1 if turn else 2) * min(map(self.best, peers)):
                     self.close(peer)
 
     def report(self) -> dict[str, object]:

@@ -296,6 +296,9 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 		return nil, err
 	}
 	lowered, err := lower(t, f)
+	if err == nil {
+		lowered, err = t.sliceSums(lowered)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -307,7 +310,7 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := newEmitter(lowered, schedule(t, lowered, state))
+	e := newEmitter(lowered, schedule(t, lowered, t.lastUpdates(lowered, state)))
 	e.regions = regions
 	e.tiledSteps = tiled
 	if err := e.emitSteps(); err != nil {
