@@ -30,7 +30,8 @@ TURN_SECONDS = 0.3
 # A peer that takes so many times as long as the fastest in two turns, or twice that in one, is timed no more.
 HOPELESS = 1.5
 # Among millions of ReLUs, rounding decides a few differently, and Adam moves a weight whose gradient is only noise as far as any.
-TOLERANCE, SMALL_TOLERANCE = 2e-2, 2e-3  # the second is that of --check
+# Moving the MobileNet's weights by one unit in the last place changes its HVP by 1e-2.
+TOLERANCE, SMALL_TOLERANCE = 5e-2, 2e-3  # the second is that of --check
 CACHES = {
     "JAX_COMPILATION_CACHE_DIR": str(cache.HOME / "compiled" / "jax"),
     "TORCHINDUCTOR_CACHE_DIR": str(cache.HOME / "compiled" / "torch"),
