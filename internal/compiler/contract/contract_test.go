@@ -171,6 +171,17 @@ func TestStacksAreNotStored(t *testing.T) {
 	}
 }
 
+func TestALongVectorThatIsCutAgainIsNeverJoined(t *testing.T) {
+	written := build(ir.Float64, func(g *graph) []*ir.Node {
+		return one(g.Slice(g.as(g.clipped(g.flat(ir.Rows))[1], 1440), 0, 0, 1, 32*24))
+	})
+	reordered := must(contract.Reorder(written))
+	if reordered.Has(ir.Concat, ir.Slice) {
+		t.Errorf("it is copied:\n%v", reordered)
+	}
+	agree(t, written, reordered, rand.New(rand.NewPCG(1, 2)))
+}
+
 func TestChainOfProducts(t *testing.T) {
 	written := build(ir.Float64, func(g *graph) []*ir.Node {
 		return one(g.MatMul(g.MatMul(g.in(64, 64), g.in(64, 64), false, true), g.in(64, 1), false, false))

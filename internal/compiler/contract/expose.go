@@ -9,7 +9,7 @@ import (
 // expose moves masks from outer products to their factors. It also has the readers of a concatenation of
 // outer products, such as several layers' gradients, take its parts one by one, as far as the sums that they end in.
 func expose(f *ir.Func, s *survey) (*ir.Func, error) {
-	d := distributor{Builder: ir.NewBuilder(f.DType()), parted: map[*ir.Node]bool{}}
+	d := distributor{Builder: ir.NewBuilder(f.DType()), parted: map[*ir.Node]bool{}, joined: map[*ir.Node]bool{}}
 	inputs := d.InputsLike(f.Inputs(), "")
 	values := ir.Bind(f, inputs)
 	d.Walk(f.Nodes(), func(n *ir.Node) {
@@ -29,6 +29,8 @@ func expose(f *ir.Func, s *survey) (*ir.Func, error) {
 type distributor struct {
 	*ir.Builder
 	parted map[*ir.Node]bool
+	// joined are the concatenations of sums that it has made. A reshape goes inside them, so that a slice still finds its part.
+	joined map[*ir.Node]bool
 }
 
 // along says which axis of each operand and of the result runs through the parts, or -1 for none.
@@ -40,7 +42,7 @@ type along struct {
 
 // apply is Like, for operands that may be parted.
 func (d distributor) apply(n *ir.Node, in []*ir.Node) *ir.Node {
-	i := slices.IndexFunc(in, func(x *ir.Node) bool { return d.parted[x] })
+	i := slices.IndexFunc(in, func(x *ir.Node) bool { return d.parted[x] || d.joined[x] && n.Op == ir.Reshape })
 	if i < 0 {
 		return d.Like(n, in...)
 	}
@@ -64,9 +66,9 @@ func (d distributor) apply(n *ir.Node, in []*ir.Node) *ir.Node {
 		results = append(results, d.apply(&like, operands)) // a part may have parts
 	}
 	if axes.result >= 0 {
-		joined := d.Concat(axes.result, results...)
-		d.parted[joined] = !contracts(n)
-		return joined
+		all := d.Concat(axes.result, results...)
+		d.parted[all], d.joined[all] = d.parted[in[i]] && !contracts(n), true
+		return all
 	}
 	total := results[0]
 	for _, x := range results[1:] {
