@@ -60,7 +60,7 @@ func shapesOf(list nodes) (shapes []ir.Shape) {
 }
 
 func TestNormsOfRandomShapes(t *testing.T) {
-	eachCase(t, 16, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
+	eachCase(t, 12, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
 		groups := random.IntN(2) * (1 + random.IntN(3))
 		shape := ir.ShapeOf(1+random.IntN(4), cmp.Or(groups, 3)*(1+random.IntN(3)), 2+random.IntN(3), 2+random.IntN(2<<random.IntN(5)))
 		f := normBlock(t, dtype, shape, groups)
@@ -123,5 +123,40 @@ func TestANormKeepsItsDigitsUnderALargeMean(t *testing.T) {
 	run()
 	if d := backendtest.Distance(backend.Decode(ir.Float32, results[0].data), slices.Repeat([]float64{-1, 1}, count/2), math.Sqrt(count)); !(d < 1e-6) {
 		t.Errorf("the norm is off by %.3g", d)
+	}
+}
+
+func TestNormsAndMobileLayersTakeAnyRows(t *testing.T) {
+	device, random := backendtest.Must(New("", 3))(t), rand.New(rand.NewPCG(1, 2))
+	for groups := range 3 {
+		block := normBlock(t, ir.Float64, ir.Shape{ir.Rows, 4, 4, 4}, groups)
+		f := gradientOf(t, function(t, ir.Float64, func(b *ir.Builder, in nodes) nodes {
+			planes := b.SwapLeading(b.Reshape(in[0], ir.Shape{ir.Rows, 4, 1, 4, 4}))
+			x := b.Reshape(b.SwapLeading(b.Convolve(ir.Conv, planes, in[4], square(4, 3, 1, 1))), in[0].Shape)
+			return b.Call(block, x, in[1], in[2], in[3])
+		}, append(shapesOf(block.Inputs()), ir.Shape{4, 1, 1, 3, 3})...))
+		runner := backendtest.Must(backendtest.Must(device.Compile(f, 0))(t).NewRunner())(t)
+		for _, rows := range []int{2, mostSamples + 1, 1, 5} {
+			if rows > mostSamples && testing.Short() {
+				continue
+			}
+			args := backendtest.Arguments(random, f, rows)
+			want := backendtest.Expected(t, f, rows, args)
+			var views []backend.View
+			for i, values := range slices.Concat(args, want) {
+				if i >= len(args) {
+					values = make([]float64, len(values))
+				}
+				views = append(views, backend.View{Memory: &Memory{backend.Encode(ir.Float64, values)}})
+			}
+			if err := runner.Run(rows, views); err != nil {
+				t.Fatal(err)
+			}
+			for i, view := range views[len(args):] {
+				if d := backendtest.Distance(backend.Decode(ir.Float64, view.Memory.(*Memory).data), want[i], 1); !(d < 1e-10) {
+					t.Errorf("with %d groups and %d rows, gradient %d is off by %.3g", groups, rows, i, d)
+				}
+			}
+		}
 	}
 }

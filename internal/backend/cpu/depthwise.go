@@ -38,7 +38,10 @@ type laneStep struct {
 	args     []laneArgs
 }
 
+// laneBand is some rows of the target, and those of the source that they read.
 type laneBand struct {
+	first          [2]int // the bytes from a plane's start to those rows, in the source and in the target
+	shape          [3]int // the rows of padding above, of the source and of the target; equal bands share their lists
 	source, target laneMove
 	pixels         []kernel.Tap // for the filter's gradient, by sample
 }
@@ -112,15 +115,21 @@ func (s *laneStep) bind(int) {
 	s.chunk = evenly(s.samples, laneBytes/(s.in.sample+s.out.sample), 1)
 	s.perTask = evenly(s.samples, max(laneTask*s.Size, 8*s.taps.sample)/max(s.in.sample, s.out.sample), s.chunk)
 	s.blocks, s.parts = ceilDiv(s.groups, s.Lanes), ceilDiv(s.samples, s.perTask)
-	s.weights = s.newLaneMove(&s.filter, span{0, s.filter.size[0]}, s.taps, 0, 1, s.Op == ir.ConvFilter)
+	s.weights = s.newLaneMove(&s.filter, s.filter.size[0], s.taps, 0, 1, s.Op == ir.ConvFilter)
 	s.bands = s.bands[:0]
 	for first := 0; first < down.places; first += s.band {
 		read := span{first*down.stride + down.low, down.reach(min(s.band, down.places-first))}
 		inside, rows := read.overlap(span{0, down.source}), span{0, down.target}.overlap(span{first * down.step, s.band * down.step})
-		s.bands = append(s.bands, laneBand{
-			source: s.newLaneMove(&s.source, inside, s.in, s.in.at(0, 0, inside.first-read.first, -s.along.low), s.chunk, false),
-			target: s.newLaneMove(&s.target, rows, s.out, 0, s.chunk, s.Op != ir.ConvFilter),
-		})
+		next := laneBand{shape: [3]int{inside.first - read.first, inside.count, rows.count}}
+		if before := len(s.bands) - 1; before >= 0 && s.bands[before].shape == next.shape {
+			next = s.bands[before]
+		} else {
+			next.source = s.newLaneMove(&s.source, inside.count, s.in, s.in.at(0, 0, next.shape[0], -s.along.low), s.chunk, false)
+			next.target = s.newLaneMove(&s.target, rows.count, s.out, 0, s.chunk, s.Op != ir.ConvFilter)
+			next.pixels = s.listPixels(rows.count)
+		}
+		next.first = [2]int{min(inside.first, down.source-1) * s.along.source * s.Size, rows.first * s.along.target * s.Size}
+		s.bands = append(s.bands, next)
 	}
 	s.tiles, s.phases = s.tiles[:0], s.phases[:0]
 	spec := kernel.Lanewise{Rows: s.tile[0], Cols: s.tile[1]}
@@ -190,17 +199,19 @@ func (s *laneStep) listWeights(k *kernel.Lanewise) {
 			}
 		}
 	}
-	for i := range s.bands {
-		for sample := range s.chunk {
-			for row := range min(s.band, w.Result[0]-i*s.band) {
-				for col := range w.Result[1] {
-					s.bands[i].pixels = append(s.bands[i].pixels, kernel.Tap{A: s.out.at(sample, 0, row, col), B: s.in.at(sample, 0, row*w.Stride[0], col*w.Stride[1])})
-				}
-			}
-		}
-	}
 	s.partials.reduce = ir.Sum
 	s.partials.bind(s.runner, s.parts*len(s.bands), s.bytes(s.Filter)/s.Size)
+}
+
+// listPixels returns the terms of a filter's gradient in so many rows of the result.
+func (s *laneStep) listPixels(rows int) (pixels []kernel.Tap) {
+	for sample := 0; sample < s.chunk && s.Op == ir.ConvFilter; sample++ {
+		for i := range rows * s.along.target {
+			row, col := i/s.along.target, i%s.along.target
+			pixels = append(pixels, kernel.Tap{A: s.out.at(sample, 0, row, col), B: s.in.at(sample, 0, row*s.down.stride, col*s.along.stride)})
+		}
+	}
+	return pixels
 }
 
 func (s *laneStep) tasks() int { return s.parts * s.blocks * len(s.bands) }
@@ -223,8 +234,8 @@ func (s *laneStep) place(task int) lanePlace {
 
 // offsets returns where a place starts in the source and in the target.
 func (s *laneStep) offsets(p lanePlace) (source, target int) {
-	return p.group*s.source.group + p.samples.first*s.source.sample + s.bands[p.band].source.first,
-		p.group*s.target.group + p.samples.first*s.target.sample + s.bands[p.band].target.first
+	return p.group*s.source.group + p.samples.first*s.source.sample + s.bands[p.band].first[0],
+		p.group*s.target.group + p.samples.first*s.target.sample + s.bands[p.band].first[1]
 }
 
 func (s *laneStep) task(worker, index int) {

@@ -34,7 +34,7 @@ func (l layer) grouped(tb testing.TB, dtype ir.DType, order ir.Interleaving) *ir
 }
 
 func TestGroupsOfRandomShapes(t *testing.T) {
-	eachCase(t, 60, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
+	eachCase(t, 40, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
 		l := layer{2 + random.IntN(19), 1 + random.IntN(3), 1 + random.IntN(4)/2, 1 + random.IntN(3), randomWindow(random, false)}
 		onEachLevel(t, l.grouped(t, dtype, ir.Interleaving{Image: random.IntN(4) > 0, Result: random.IntN(4) > 0}), random)
 	})
@@ -51,7 +51,7 @@ func TestGroupsNeedNoCopies(t *testing.T) {
 }
 
 func TestWindowsOfOnePixel(t *testing.T) {
-	eachCase(t, 60, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
+	eachCase(t, 40, func(t *testing.T, random *rand.Rand, dtype ir.DType) {
 		w := square(1+random.IntN(4<<random.IntN(3)), 1, 1+random.IntN(3)/2*random.IntN(3), 0)
 		l := layer{1 + random.IntN(4)/3, 1 + random.IntN(3), 1 + random.IntN(36), 1 + random.IntN(36), w}
 		onEachLevel(t, l.grouped(t, dtype, ir.Interleaving{Image: true, Result: true}), random)

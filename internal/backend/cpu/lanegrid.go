@@ -69,15 +69,14 @@ type laneTensor struct {
 
 // laneMove moves some rows of a tensor's planes to a grid, or back.
 type laneMove struct {
-	first   int              // the bytes from a plane's start to those rows
 	pieces  []int            // as kernel.Turns has them
 	each    int              // how much of that list is for one sample
 	kernels [2]kernel.Turner // for all lanes, and for the last few groups
 }
 
-// newLaneMove is for so many samples, whose first row lies at an offset in the grid.
-func (s *laneStep) newLaneMove(t *laneTensor, rows span, g laneGrid, offset, samples int, back bool) (m laneMove) {
-	width, pixels := t.size[1], max(rows.count, 0)*t.size[1]
+// newLaneMove is for so many rows and samples, the first of which lies at an offset in the grid.
+func (s *laneStep) newLaneMove(t *laneTensor, rows int, g laneGrid, offset, samples int, back bool) (m laneMove) {
+	width, pixels := t.size[1], max(rows, 0)*t.size[1]
 	runs, run := t.channels, pixels
 	if pixels == area(t.size) { // whole planes follow one another
 		runs, run = 1, t.channels*pixels
@@ -99,9 +98,7 @@ func (s *laneStep) newLaneMove(t *laneTensor, rows span, g laneGrid, offset, sam
 			}
 		}
 	}
-	if m.each = len(m.pieces) / samples; pixels > 0 {
-		m.first = rows.first * width * s.Size
-	}
+	m.each = len(m.pieces) / samples
 	return m
 }
 

@@ -204,6 +204,9 @@ func TestLayersNeitherDependOnThreadsNorAllocate(t *testing.T) {
 	for name, f := range map[string]*ir.Func{
 		"convolution": layer{1, 5, 37, 41, square(19, 3, 1, 1)}.function(t, ir.Float32, convOps...),
 		"strided":     layer{1, 3, 29, 50, square(19, 3, 2, 1)}.function(t, ir.Float32, convOps...),
+		"depthwise":   layer{21, 9, 1, 1, square(29, 3, 1, 1)}.function(t, ir.Float32, convOps...),
+		"one pixel":   layer{1, 17, 37, 70, square(8, 1, 1, 0)}.function(t, ir.Float32, convOps...),
+		"norms":       gradientOf(t, normBlock(t, ir.Float32, ir.Shape{3, 21, 20, 20}, 0)),
 		"lookups":     lookups(t, ir.Float32, 1, 301, 3001, 67),
 		"pool":        pooling(t, ir.Float32, 99, square(40, 3, 2, 1)),
 		"transpose":   transposing(t, ir.Shape{301, 407}, 1, 0),

@@ -140,6 +140,15 @@ func (m *mixing) multiply(t *kernel.Tiles, rows, cols int) {
 	}
 }
 
+// tallestOver returns the most rows for a panel that is read in place. Rows that lie a multiple of
+// 1,024 bytes apart share the few ways of a set of the first cache.
+func tallestOver(rows, stride int) int {
+	if stride%1024 == 0 {
+		return min(rows, 6)
+	}
+	return rows
+}
+
 // stripFor cuts so many rows into strips, if the other tasks alone would leave workers idle. No sum depends on that.
 func (m *mixing) stripFor(rows, tasks int) int {
 	const plenty = 4 // tasks for each worker
@@ -180,10 +189,20 @@ func (s *mixStep) bind(rows int) {
 	}
 	s.depth = evenly(s.from, mixingDepth, mixingPass)
 	cols := min(mixingBand/s.depth, mixingColumns) / s.Size
-	s.panel, s.tile = s.TileFor(s.to, min(s.pixels, cols), s.to)
+	tallest := s.to
+	if forward {
+		tallest = tallestOver(s.to, s.from*s.Size)
+	}
+	s.panel, s.tile = s.TileFor(s.to, min(s.pixels, cols), tallest)
+	// Many workers get narrower bands. That changes no sum, but for an epilogue's in the cells of a long plane.
+	inCells := s.after.divisible() && 2*s.pixels > cols
+	if !inCells || !s.after.reduces() {
+		strips := ceilDiv(s.to, leastPanels*s.panel)
+		cols = min(cols, max(s.stack*s.batch*s.pixels*strips/max(2*s.workersWorth(s.multiplyAdds()), 1), 2*s.tile))
+	}
 	if s.staged = s.strided() || s.pixels < 2*s.Lanes || s.pixels%s.tile != 0 && s.pixels < longPlane*s.tile; s.staged {
 		s.cutBands(cols, s.line)
-		s.panel, s.tile = s.TileFor(s.to, s.samples*s.span, s.to)
+		s.panel, s.tile = s.TileFor(s.to, s.samples*s.span, tallest)
 		s.pitch = oddLines(roundUp(s.samples*s.span, s.tile) * s.Size)
 		s.reader, s.writer = s.gatherer(forward, false), s.gatherer(!forward, true)
 	} else {
@@ -213,7 +232,7 @@ func (s *mixStep) bind(rows int) {
 			w.produced.reserve(s.strip * s.pitch)
 		}
 	}
-	if s.after.divisible() && !s.staged && s.samples == 1 {
+	if inCells && !s.staged {
 		s.after.bind(rows, cells{rows: leastPanels * s.panel, cols: s.span, workers: len(s.workers)})
 	}
 }

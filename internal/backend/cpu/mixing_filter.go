@@ -42,21 +42,21 @@ func (s *mixFilterStep) bind(int) {
 		leastPart = 512     // values of k, beside which adding up a part costs little
 		mostSums  = 1 << 20 // elements in all parts, unless the chains would be too long
 	)
-	tallest := s.rows
 	if s.staged = s.strided() || s.pixels < longPlane; s.staged {
 		s.cutBands(depth, s.line)
 		s.gathered = oddLines(s.samples * s.span * s.Size)
 		s.readers = [2]kernel.Liner{s.gatherer(s.swapped, false), s.gatherer(!s.swapped, false)}
 	} else {
 		s.cutBands(min(depth, s.pixels), line/s.Size)
-		if s.gathered = s.pixels * s.Size; s.gathered%1024 == 0 { // such rows share the few ways of a set of the first cache
-			tallest = min(tallest, 6)
-		}
+		s.gathered = s.pixels * s.Size
 	}
-	s.panel, s.tile = s.TileFor(s.rows, s.cols, tallest)
-	s.block = evenly(s.cols, mixingBand/(s.samples*s.span*s.Size), s.tile)
+	s.panel, s.tile = s.TileFor(s.rows, s.cols, tallestOver(s.rows, s.gathered))
 	s.parts = min(s.bands, s.batch*s.pixels/leastPart, mostSums/(s.stack*s.rows*s.cols), mixingParts)
-	s.blocks, s.parts = ceilDiv(s.cols, s.block), max(s.parts, ceilDiv(s.bands, mixingChain))
+	s.parts = max(s.parts, ceilDiv(s.bands, mixingChain))
+	// The blocks change no sum, so many workers get narrower ones.
+	blocks := max(2*s.workersWorth(s.multiplyAdds())/(s.stack*s.parts*ceilDiv(s.rows, leastPanels*s.panel)), 1)
+	s.block = evenly(s.cols, min(mixingBand/(s.samples*s.span*s.Size), ceilDiv(s.cols, blocks)), s.tile)
+	s.blocks = ceilDiv(s.cols, s.block)
 	s.strip = s.stripFor(s.rows, s.stack*s.parts*s.blocks)
 	if s.strips, s.pitch = ceilDiv(s.rows, s.strip), s.cols*s.Size; s.swapped {
 		s.pitch = oddLines(s.block * s.Size)

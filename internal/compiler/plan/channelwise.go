@@ -35,9 +35,12 @@ func (c *Channelwise) each(visit func(*int, use)) {
 // channelwise gives the step for the loop n its buffers.
 func (e *emitter) channelwise(n *ir.Node) *Channelwise {
 	c := e.regions[n.Scan().Body]
-	places := make([]int, len(n.In)+len(n.Scan().Body.Outputs()))
-	for i, in := range n.In {
-		places[i] = e.bufferOf(in)
+	var places []int
+	for _, in := range n.In {
+		places = append(places, e.bufferOf(in))
+	}
+	for _, out := range n.Scan().Body.Outputs() { // in case nothing reads it
+		places = append(places, e.newBuffer(Buffer{Size: out.Shape.Size()}))
 	}
 	for _, r := range e.readers[n.ID] {
 		places[len(n.In)+r.node.Index()] = e.bufferOf(r.node)
