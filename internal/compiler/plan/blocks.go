@@ -42,24 +42,18 @@ func (t Target) poolBlocks(f *ir.Func) (*ir.Func, error) {
 	if !t.Channelwise || !slices.ContainsFunc(f.Nodes(), func(n *ir.Node) bool { _, planes := blockWindow(n); return planes != 0 }) {
 		return f, nil
 	}
-	b := ir.NewBuilder(f.DType())
-	inputs := b.InputsLike(f.Inputs(), "")
-	values := ir.Bind(f, inputs)
-	b.Walk(f.Nodes(), func(n *ir.Node) {
-		in := values.Of(n.In)
+	return rewritten(f, func(b *ir.Builder, n *ir.Node, in []*ir.Node) *ir.Node {
 		w, planes := blockWindow(n)
 		if planes == 0 {
-			values[n.ID] = b.Like(n, in...)
-			return
+			return b.Like(n, in...)
 		}
 		shape := func(planes ir.Dim, size [2]int) ir.Shape {
 			return append(ir.Shape{1, planes, 1}, ir.ShapeOf(size[:]...)...)
 		}
-		if ones := b.Fill(1, shape(1, w.Size)); n.Op == ir.Sum {
-			values[n.ID] = b.Reshape(b.Convolve(ir.Conv, b.Reshape(in[0], shape(planes, w.Image)), ones, w), n.Shape)
-		} else {
-			values[n.ID] = b.Reshape(b.Convolve(ir.ConvImage, ones, b.Reshape(in[0], shape(planes, w.Result)), w), n.Shape)
+		ones := b.Fill(1, shape(1, w.Size))
+		if n.Op == ir.Sum {
+			return b.Reshape(b.Convolve(ir.Conv, b.Reshape(in[0], shape(planes, w.Image)), ones, w), n.Shape)
 		}
+		return b.Reshape(b.Convolve(ir.ConvImage, ones, b.Reshape(in[0], shape(planes, w.Result)), w), n.Shape)
 	})
-	return b.Func(inputs, values.Of(f.Outputs()))
 }

@@ -39,11 +39,8 @@ func (t Target) interleaveGroups(f *ir.Func) (*ir.Func, error) {
 	if !t.Strided || !slices.ContainsFunc(f.Nodes(), swapsLeading) {
 		return f, nil
 	}
-	b, marked := ir.NewBuilder(f.DType()), onlySwapped(f)
-	inputs := b.InputsLike(f.Inputs(), "")
-	values := ir.Bind(f, inputs)
-	b.Walk(f.Nodes(), func(n *ir.Node) {
-		in := values.Of(n.In)
+	marked := onlySwapped(f)
+	return rewritten(f, func(b *ir.Builder, n *ir.Node, in []*ir.Node) *ir.Node {
 		var made *ir.Node
 		switch {
 		case n.Op == ir.Conv || n.Op == ir.ConvImage || n.Op == ir.ConvFilter:
@@ -69,7 +66,6 @@ func (t Target) interleaveGroups(f *ir.Func) (*ir.Func, error) {
 		if marked[n.ID] && b.Err() == nil {
 			made = b.SwapLeading(made) // which its reader undoes
 		}
-		values[n.ID] = made
+		return made
 	})
-	return b.Func(inputs, values.Of(f.Outputs()))
 }

@@ -242,23 +242,19 @@ func findNorms(f *ir.Func) (*families, error) {
 	} else if !slices.ContainsFunc(found.all, func(f *family) bool { return f.axis == 0 }) {
 		return found, nil
 	}
-	b := ir.NewBuilder(f.DType())
-	inputs := b.InputsLike(f.Inputs(), "")
-	values := ir.Bind(f, inputs)
-	b.Walk(f.Nodes(), func(n *ir.Node) {
-		in, runs := values.Of(n.In), cut[n.ID].runs
+	f, err := rewritten(f, func(b *ir.Builder, n *ir.Node, in []*ir.Node) *ir.Node {
+		runs := cut[n.ID].runs
 		table, rows := ir.Shape{runs[2].length, runs[1].length}, ir.Shape{runs[2].length * runs[1].length, runs[0].length}
 		switch {
 		case !cut[n.ID].acrossSamples():
-			values[n.ID] = b.Like(n, in...)
+			return b.Like(n, in...)
 		case n.Op == ir.Sum:
-			values[n.ID] = b.Reshape(b.ReduceAxes(ir.Sum, b.Reshape(b.ReduceAxes(ir.Sum, b.Reshape(in[0], rows), 1), table), 0), n.Shape)
+			return b.Reshape(b.ReduceAxes(ir.Sum, b.Reshape(b.ReduceAxes(ir.Sum, b.Reshape(in[0], rows), 1), table), 0), n.Shape)
 		default:
 			column := b.Reshape(b.Broadcast(b.Reshape(in[0], table.With(0, 1)), table), rows.With(1, 1))
-			values[n.ID] = b.Reshape(b.Broadcast(column, rows), n.Shape)
+			return b.Reshape(b.Broadcast(column, rows), n.Shape)
 		}
 	})
-	f, err := b.Func(inputs, values.Of(f.Outputs()))
 	if err != nil {
 		return nil, err
 	}
