@@ -24,7 +24,7 @@ type Settings struct {
 	Precision Precision
 }
 
-// Precision is a type for the factors of large float32 products. Sums and arrays stay
+// Precision is a type for the factors of large float32 products, and down to TF32 of convolutions. Sums and arrays stay
 // in float32. A card before compute capability 8.0 always uses Float32, and a
 // back end's Kernel names what is really used.
 type Precision int
@@ -79,8 +79,8 @@ var opened = struct {
 // Each fast path is tested too. One that fails is turned off, with a line on the standard
 // logger. The environment variable VIOLIN_CUDA_OFF lists paths to do without, or is "all".
 //
-// Products use cuBLAS 12 or 13 if it can be loaded. The environment variable
-// VIOLIN_CUBLAS may hold its path, or "off".
+// Products use cuBLAS 12 or 13, and convolutions cuDNN 9, if those can be loaded. The environment
+// variables VIOLIN_CUBLAS and VIOLIN_CUDNN may hold their paths, or "off".
 func Open(settings Settings) (*engine.Backend, error) {
 	if settings.Precision < Float32 || settings.Precision > BFloat16 {
 		return nil, fmt.Errorf("there is no precision %d", settings.Precision)

@@ -3,6 +3,7 @@ package gpu
 import (
 	"github.com/violin/violin/cuda/internal/kernels"
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/compiler/plan"
 )
 
 const (
@@ -41,6 +42,9 @@ func (s *convStep) bindDNN() bool {
 	symmetric, err := w.Fit(w.Pad)
 	if !s.options.has(DNN) || err != nil || symmetric.Result != w.Result || max(c.bytes[0], c.bytes[1], c.bytes[2])/s.size > maxLength ||
 		c.calls > mostCalls || c.calls > 1 && w.Interleaved != (ir.Interleaving{}) {
+		return false
+	}
+	if s.dtype == ir.Float32 && !shape.TF32 && a.K > plan.LongInner { // only our kernel bounds the rounding of so long a sum
 		return false
 	}
 	var known bool

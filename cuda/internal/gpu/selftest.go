@@ -3,6 +3,7 @@ package gpu
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -62,6 +63,9 @@ func (d *Device) admitDNN() error {
 			if err == nil {
 				err = d.testPath(DNN, []*trial{t})
 			}
+		}
+		if err == nil && !slices.ContainsFunc(slices.Collect(maps.Values(d.library.algorithms)), func(a Algorithm) bool { return a.Number > 0 }) {
+			err = errors.New("it has no algorithm for a 3 x 3 convolution that repeats to the bit")
 		}
 		if errors.Is(err, ErrFault) {
 			d.check(err)
@@ -174,11 +178,11 @@ func newTrial(dtype ir.DType) (*trial, error) {
 
 // newConvTrial is such a step through a convolution, with both its transposes.
 func newConvTrial(dtype ir.DType) (*trial, error) {
-	window, err := ir.Window{Image: [2]int{9, 8}, Size: [2]int{3, 2}, Stride: [2]int{2, 1}, Pad: [2]int{1, 0}, Dilation: [2]int{1, 2}}.Fit([2]int{1, 0})
+	window, err := ir.Window{Image: [2]int{9, 8}, Size: [2]int{3, 3}, Stride: [2]int{1, 1}, Pad: [2]int{1, 0}, Dilation: [2]int{1, 1}}.Fit([2]int{1, 0})
 	if err != nil {
 		return nil, err
 	}
-	b, filter := ir.NewBuilder(dtype), ir.Shape{1, 16, 8, 3, 2}
+	b, filter := ir.NewBuilder(dtype), ir.Shape{1, 16, 8, 3, 3}
 	w, momentum, x := b.Input("w", filter), b.Input("momentum", filter), b.Input("x", ir.Shape{1, 3, 8, 9, 8})
 	h := b.Convolve(ir.Conv, x, w, window)
 	next := b.Add(b.Scale(0.5, momentum), b.Convolve(ir.ConvFilter, x, h, window))

@@ -63,31 +63,34 @@ enum {
   accurate_filter = 1 << CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1,
 };
 
-// The order is that of cuDNN's heuristics. Timing the algorithms could give another one, and other digits, in each process.
-#define CHOOSE(Name, Short, accurate, first, second, written)                                                                                  \
-  do {                                                                                                                                         \
-    enum { most = 32 };                                                                                                                        \
-    cudnnConvolution##Short##AlgoPerf_t ranked[most];                                                                                          \
-    int count = 0;                                                                                                                             \
-    if (d->cudnnGetConvolution##Name##Algorithm_v7(d->handle, first, second, c->window, written, most, &count, ranked)) return 0;              \
-    for (int i = 0; i < count; i++) {                                                                                                          \
-      c->algo = ranked[i].algo;                                                                                                                \
-      if (ranked[i].status || ranked[i].determinism != CUDNN_DETERMINISTIC || !(accurate >> c->algo & 1)) continue;                            \
-      if (d->cudnnGetConvolution##Name##WorkspaceSize(d->handle, first, second, c->window, written, ranked[i].algo, &c->workspace)) continue;  \
-      if (c->workspace <= limit) return 1;                                                                                                     \
-    }                                                                                                                                          \
+// The order is that of cuDNN's heuristics, and then the algorithm that it always has. Timing them could give another
+// one, and other digits, in each process. No math type that converts to half precision is taken.
+#define CHOOSE(Name, Short, accurate, safe, first, second, written)                                                                                            \
+  do {                                                                                                                                                         \
+    enum { most = 32 };                                                                                                                                        \
+    cudnnConvolution##Short##AlgoPerf_t ranked[most + 1];                                                                                                      \
+    int count = 0;                                                                                                                                             \
+    if (d->cudnnGetConvolution##Name##Algorithm_v7(d->handle, first, second, c->window, written, most, &count, ranked)) count = 0;                             \
+    ranked[count++] = (cudnnConvolution##Short##AlgoPerf_t){.algo = safe, .determinism = CUDNN_DETERMINISTIC};                                                 \
+    for (int i = 0; i < count; i++) {                                                                                                                          \
+      c->algo = ranked[i].algo;                                                                                                                                \
+      if (ranked[i].status || ranked[i].determinism != CUDNN_DETERMINISTIC || !(accurate >> c->algo & 1)) continue;                                            \
+      if (tf32 && d->cudnnSetConvolutionMathType(c->window, ranked[i].mathType == CUDNN_TENSOR_OP_MATH ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH)) continue; \
+      if (d->cudnnGetConvolution##Name##WorkspaceSize(d->handle, first, second, c->window, written, ranked[i].algo, &c->workspace)) continue;                  \
+      if (c->workspace <= limit) return 1;                                                                                                                     \
+    }                                                                                                                                                          \
   } while (0)
 
-static int choose(const struct violin_dnn *d, struct violin_conv *c, size_t limit) {
-  if (c->pass == violin_writes_result) CHOOSE(Forward, Fwd, accurate_forward, c->image, c->filter, c->result);
-  if (c->pass == violin_writes_image) CHOOSE(BackwardData, BwdData, accurate_data, c->filter, c->result, c->image);
-  if (c->pass == violin_writes_filter) CHOOSE(BackwardFilter, BwdFilter, accurate_filter, c->image, c->result, c->filter);
+static int choose(const struct violin_dnn *d, struct violin_conv *c, int tf32, size_t limit) {
+  if (c->pass == violin_writes_result) CHOOSE(Forward, Fwd, accurate_forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, c->image, c->filter, c->result);
+  if (c->pass == violin_writes_image) CHOOSE(BackwardData, BwdData, accurate_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, c->filter, c->result, c->image);
+  if (c->pass == violin_writes_filter) CHOOSE(BackwardFilter, BwdFilter, accurate_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, c->image, c->result, c->filter);
   return 0;
 }
 
 struct violin_conv *violin_dnn_choose(const struct violin_dnn *dnn, struct violin_conv_shape shape, size_t *bytes) {
   struct violin_conv chosen = {.pass = shape.pass, .wide = shape.wide}, *kept;
-  if (!describe(dnn, &chosen, &shape) || !choose(dnn, &chosen, *bytes) || !(kept = malloc(sizeof chosen))) return NULL;
+  if (!describe(dnn, &chosen, &shape) || !choose(dnn, &chosen, shape.tf32, *bytes) || !(kept = malloc(sizeof chosen))) return NULL;
   *kept = chosen, *bytes = chosen.workspace;
   return kept;
 }

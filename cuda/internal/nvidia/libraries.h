@@ -11,7 +11,8 @@
 #define ENUM(name) _Static_assert(sizeof(name) == sizeof(int), #name);
 #define PERF(name) \
   _Static_assert(sizeof(name) == sizeof(struct violin_perf) && offsetof(name, algo) == offsetof(struct violin_perf, algo) && \
-                 offsetof(name, status) == offsetof(struct violin_perf, status) && offsetof(name, determinism) == offsetof(struct violin_perf, determinism), #name);
+                 offsetof(name, status) == offsetof(struct violin_perf, status) && \
+                 offsetof(name, mathType) == offsetof(struct violin_perf, mathType) && offsetof(name, determinism) == offsetof(struct violin_perf, determinism), #name);
 #else
 #define CONSTANT(name, value) enum { name = value };
 #define ENUM(name) typedef int name;
@@ -46,7 +47,7 @@ typedef struct cudnnConvolutionStruct *cudnnConvolutionDescriptor_t;
 ENUM(cudnnStatus_t) ENUM(cudnnDataType_t) ENUM(cudnnTensorFormat_t) ENUM(cudnnConvolutionMode_t) ENUM(cudnnMathType_t)
 ENUM(cudnnConvolutionFwdAlgo_t) ENUM(cudnnConvolutionBwdDataAlgo_t) ENUM(cudnnConvolutionBwdFilterAlgo_t)
 CONSTANT(CUDNN_STATUS_SUCCESS, 0) CONSTANT(CUDNN_DATA_FLOAT, 0) CONSTANT(CUDNN_DATA_DOUBLE, 1) CONSTANT(CUDNN_TENSOR_NCHW, 0)
-CONSTANT(CUDNN_CROSS_CORRELATION, 1) CONSTANT(CUDNN_DEFAULT_MATH, 0) CONSTANT(CUDNN_FMA_MATH, 3) CONSTANT(CUDNN_DETERMINISTIC, 1)
+CONSTANT(CUDNN_CROSS_CORRELATION, 1) CONSTANT(CUDNN_DEFAULT_MATH, 0) CONSTANT(CUDNN_TENSOR_OP_MATH, 1) CONSTANT(CUDNN_FMA_MATH, 3) CONSTANT(CUDNN_DETERMINISTIC, 1)
 CONSTANT(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, 0) CONSTANT(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, 1)
 CONSTANT(CUDNN_CONVOLUTION_FWD_ALGO_GEMM, 2) CONSTANT(CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, 6)
 CONSTANT(CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, 1) CONSTANT(CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, 4) CONSTANT(CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, 1)

@@ -39,12 +39,15 @@ func (c *Card) load(l library, open func(path *C.char) (complaint *C.char)) (why
 	case "off":
 		return l.variable + " is off", nil
 	case "":
+		whyNot = "no " + l.title + " was found"
 		for _, path := range l.places() {
-			if try(path) == nil {
+			if complaint := try(path); complaint == nil {
 				return "", nil
+			} else if filepath.IsAbs(path) { // and so it exists
+				whyNot = fmt.Sprintf("%s cannot be loaded: %s", path, C.GoString(complaint))
 			}
 		}
-		return "no " + l.title + " was found", nil
+		return whyNot, nil
 	default:
 		if complaint := try(named); complaint != nil {
 			return "", fmt.Errorf("%s=%s cannot be loaded: %s", l.variable, named, C.GoString(complaint))

@@ -49,7 +49,7 @@ struct Problem {
 
   template <class T> void compute(const void* const (&at)[3], double scale) const {
     const auto& [x, w, y] = tensors;
-    std::vector<double> sums(tensors[written].size());
+    std::vector<T> sums(tensors[written].size());
     const bool rounds = sizeof(T) == 4 && window.math != CUDNN_FMA_MATH;
     for (size_t out = 0; out < y.size(); out++) {
       const int col = out % y.side[1], row = out / y.side[1] % y.side[0], filter = out / y.side[1] / y.side[0] % y.c, sample = out / (y.size() / y.n);
@@ -58,11 +58,11 @@ struct Problem {
         const int down = row * window.stride[0] - window.pad[0] + i * window.dilation[0], across = col * window.stride[1] - window.pad[1] + j * window.dilation[1];
         if (down < 0 || down >= x.side[0] || across < 0 || across >= x.side[1]) continue;
         const size_t places[] = {x.place(sample, filter / (w.n / window.groups) * w.c + channel, down, across), w.place(filter, channel, i, j), out};
-        const auto factor = [&](int t) -> double {
+        const auto factor = [&](int t) -> T {
           const T value = static_cast<const T*>(at[t % 3])[places[t % 3]];
           return rounds ? nearest_tf32(value) : value;
         };
-        sums[places[written]] += scale * factor(written + 1) * factor(written + 2);
+        sums[places[written]] += T(scale) * factor(written + 1) * factor(written + 2);
       }
     }
     std::copy(sums.begin(), sums.end(), static_cast<T*>(const_cast<void*>(at[written])));
