@@ -72,7 +72,7 @@ def torch_closed(scales: "torch.Tensor", signal: "torch.Tensor", noise: "torch.T
 def gaussian_process(sizes: list[int], rows: int) -> Case:
     x = normal(rows, sizes[0])
     y = np.sin(x.sum(1)) + normal(rows, deviation=0.3)
-    arrays = [normal(sizes[0], deviation=0.2) + np.float32(0.7), np.float32([0.2]), np.float32([-2]), x, y]
+    arrays = [normal(sizes[0], deviation=0.2) + np.float32(0.7), np.full(1, 0.2, np.float32), np.full(1, -2, np.float32), x, y]
     ways: Ways = {
         "jax": lambda: calls.Jax(jax_automatic, arrays),
         "jax-closed": lambda: calls.Jax(jax_closed, arrays),

@@ -78,6 +78,18 @@ func TestLinearAlgebraHasItsClosedForms(t *testing.T) {
 	}
 }
 
+func TestHighDerivativesOfALogDeterminantAreTracesOfPowers(t *testing.T) {
+	// A has the eigenvalues 1 and 3, and the k-th derivative of log det(I + tA) at 0 is -(-1)^k (k-1)! tr A^k.
+	for _, s := range []expr.Structure{expr.General, expr.Positive} {
+		expect(t, "the derivatives", at(t, dense(floats{2, 1, 1, 2}, 2, 2), func(a value) value {
+			logDet := func(x value) value { return x.LogDet(s) }
+			// Over a diagonal matrix's elements d, the Laplacian is minus the sum of 1/d^2.
+			laplacian := expr.Laplacian(func(d value) value { return logDet(a.Graph().Identity(2).Mul(d)) }, a.At(0, 0))
+			return expr.Stack(0, laplacian, expr.Taylor(logDet, a.Graph().Identity(2), a, 5)...)
+		}), floats{-1.25, 0, 4, -10, 56, -492, 5856})
+	}
+}
+
 func TestASolveBroadcastsAsAProductDoes(t *testing.T) {
 	for _, shapes := range [][2][]int{{{3, 3}, {2, 3, 4}}, {{2, 3, 3}, {3}}, {{2, 1, 3, 3}, {4, 3, 2}}, {{4, 3, 3}, {2, 1, 3, 1}}, {{1, 1}, {5, 1, 1}}} {
 		g := expr.New(tensor.Float64)

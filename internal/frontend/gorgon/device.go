@@ -105,7 +105,8 @@ func (r *runner) Run(rows int, args []backend.View) (err error) {
 	}
 	r.machine.Reset()
 	if err := r.machine.RunAll(); err != nil {
-		if wrapper, ok := err.(interface{ Err() error }); ok { // the machine's error has no Unwrap
+		var wrapper interface{ Err() error } // the machine's error has no Unwrap
+		if errors.As(err, &wrapper) {
 			return wrapper.Err()
 		}
 		return err
