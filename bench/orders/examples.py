@@ -1,12 +1,12 @@
 """Per-example terms of a tanh net. violin is given the plain formulas; the peers use their structure, by hand.
 
-  ntk:LAYER SIZES:ROWS       the empirical neural tangent kernel, for one output
-  clipped:LAYER SIZES:ROWS   the norms of each row's gradient of its squared error, and the sum of those gradients clipped to 1
+ntk:LAYER SIZES:ROWS       the empirical neural tangent kernel, for one output
+clipped:LAYER SIZES:ROWS   the norms of each row's gradient of its squared error, and the sum of those gradients clipped to 1
 """
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import ModuleType
+from typing import Protocol
 
 import calls
 import training
@@ -37,27 +37,34 @@ def backward(params: Sequence[Tensor], inputs: Sequence[Tensor], last: Tensor) -
     return cotangents
 
 
-def structured_ntk(xp: ModuleType, *arrays: Tensor) -> list[Tensor]:
-    *params, x = arrays
+def structured_ntk(xp: ModuleType, arrays: Sequence[Tensor]) -> list[Tensor]:
+    params, x = arrays[:-1], arrays[-1]
     inputs, out = forward(xp, params, x)
     return [total((d @ d.T) * (a @ a.T + 1) for a, d in zip(inputs, backward(params, inputs, xp.ones_like(out))))]
 
 
-def ghost_clipping(xp: ModuleType, *arrays: Tensor) -> list[Tensor]:
+def ghost_clipping(xp: ModuleType, arrays: Sequence[Tensor]) -> list[Tensor]:
     """Ghost norms, and then the sum from the same cotangents, with no second reverse pass."""
-    *params, x, y = arrays
+    params, x, y = arrays[:-2], arrays[-2], arrays[-1]
     inputs, out = forward(xp, params, x)
     cotangents = backward(params, inputs, 2 * (out - y))
     norms = xp.sqrt(total((d * d).sum(1) * ((a * a).sum(1) + 1) for a, d in zip(inputs, cotangents)))
-    scaled = [d / xp.clip(norms, 1, None)[:, None] for d in cotangents]
-    return [norms, *(part for a, d in zip(inputs, scaled) for part in (d.T @ a, d.sum(0)))]
+    results = [norms]
+    for a, d in zip(inputs, cotangents):
+        scaled = d / xp.clip(norms, 1, None)[:, None]
+        results += [scaled.T @ a, scaled.sum(0)]
+    return results
 
 
-def case(formula: Callable[..., list[Tensor]], arrays: list[Array]) -> Case:
+class Formula(Protocol):
+    def __call__(self, xp: ModuleType, arrays: Sequence[Tensor]) -> list[Tensor]: ...
+
+
+def case(formula: Formula, arrays: list[Array]) -> Case:
     ways: Ways = {
-        "jax": lambda: calls.Jax(functools.partial(formula, jnp), arrays),
-        "torch": lambda: calls.Torch(functools.partial(formula, torch), arrays),
-        "torch-compiled": lambda: calls.Torch(lambda *a: formula(torch, *a), arrays, compiled=True),
+        "jax": lambda: calls.Jax(lambda *a: formula(jnp, a), arrays),
+        "torch": lambda: calls.Torch(lambda *a: formula(torch, a), arrays),
+        "torch-compiled": lambda: calls.Torch(lambda *a: formula(torch, a), arrays, compiled=True),
     }
     return Case(arrays, available(ways), trains=False, tolerance=1e-4)
 
