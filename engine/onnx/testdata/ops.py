@@ -208,7 +208,7 @@ def layers():
         case("Conv", image, real(6, 4, *size), pads=pads, varying=[0, 2])
         case("AveragePool", image, kernel_shape=size, pads=pads, varying=[0, 2])
     for mode, transformation in itertools.product(("nearest", "linear", "cubic"), ("half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel")):
-        for scales, sizes in ((None, [2, 4, 8, 3]), ([1.0, 1.0, 2.0, 1.5], None)):
+        for scales, sizes in ((None, [2, 4, 8, 3]), ([1.0, 1.0, 2.0, 1.5], None), ([1.0, 1.0, 2.0, 2.0], None)):
             case("Resize", x, None, scales, sizes, mode=mode, coordinate_transformation_mode=transformation)
     for mode, padding, aligned in itertools.product(("nearest", "linear", "cubic"), ("zeros", "reflection"), (0, 1)):
         case("GridSample", x, real(2, 3, 2, 2), mode=mode, padding_mode=padding, align_corners=aligned, opset=20)

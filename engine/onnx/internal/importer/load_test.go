@@ -15,6 +15,7 @@ import (
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/onnx"
 	"github.com/violin/violin/engine/onnx/internal/pb"
+	"github.com/violin/violin/internal/numeric/numtest"
 	"github.com/violin/violin/internal/sys/raw"
 )
 
@@ -214,4 +215,17 @@ func FuzzLoad(f *testing.F) {
 			t.Errorf("got a model %v and an error %v", m, err)
 		}
 	})
+}
+
+func TestResizeByAWholeFactor(t *testing.T) {
+	for mode, want := range map[string][]float64{"nearest": {0, 0, 4, 4, 0, 0, 4, 4}, "linear": {0, 1, 3, 4, 0, 1, 3, 4}} {
+		resize := node("y Resize image region scales", &pb.Attribute{Name: "mode", Type: pb.Attribute_STRING, S: []byte(mode)})
+		resize.Input[1] = ""
+		m := model([]*pb.Tensor{wholes("shape", 1, 1, 1, 2), reals("scales", 1, 1, 2, 2)}, node("image Reshape x shape"), resize)
+		m.Graph.Input[0] = port("x", pb.Tensor_FLOAT, 2)
+		got, err := run(save(t.TempDir(), m), 0, 4)
+		if err != nil || !slices.EqualFunc(got, want, func(x, y float64) bool { return !numtest.Far(x, y, 1e-6) }) {
+			t.Errorf("%s gives %v and error %v, want %v", mode, got, err, want)
+		}
+	}
 }
