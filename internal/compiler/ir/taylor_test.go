@@ -35,7 +35,7 @@ func TestPointwiseWorkGrowsAsTheSquareOfTheOrder(t *testing.T) {
 			})
 			return float64(len(backendtest.Must(f.Collected())(t).Nodes()))
 		}
-		limit := 5.2 // a cube would give about 7
+		limit := 5.2      // a cube would give about 7
 		if op == ir.Pow { // each of its k lower powers has a series
 			limit = 8
 		}
