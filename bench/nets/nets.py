@@ -31,7 +31,7 @@ TURN_SECONDS = 0.3
 HOPELESS = 1.5
 # Among millions of ReLUs, rounding decides a few differently, and Adam moves a weight whose gradient is only noise as far as any.
 # Moving the MobileNet's weights by one unit in the last place changes its HVP by 1e-2.
-TOLERANCE, SMALL_TOLERANCE = 5e-2, 2e-3  # the second is that of --check
+TOLERANCE, SMOOTH_TOLERANCE = 5e-2, 2e-3  # the second is that of --check, for the nets that have no kinks
 CACHES = {
     "JAX_COMPILATION_CACHE_DIR": str(cache.HOME / "compiled" / "jax"),
     "TORCHINDUCTOR_CACHE_DIR": str(cache.HOME / "compiled" / "torch"),
@@ -95,12 +95,17 @@ class Comparison:
             self.turns.pop(side, None)
             self.close(side)
 
+    def tolerance(self) -> float:
+        if "tf32" in self.options.device:
+            return harness.TF32_TOLERANCE
+        return SMOOTH_TOLERANCE if self.options.check and self.name.startswith(("gpt", "lstm")) else TOLERANCE
+
     def add(self, peer: str, python: str, way: str) -> None:
         if self.options.peers and peer not in self.options.peers.split(","):
             return
         with self.guarding(peer):
             difference = disagreement(self.start, self.reached, self.open(peer, [python, Path(__file__).with_name("peer.py"), way, self.options.device]))
-            if not difference < (harness.TF32_TOLERANCE if "tf32" in self.options.device else SMALL_TOLERANCE if self.options.check else TOLERANCE):
+            if not difference < self.tolerance():
                 raise ValueError(f"its results differ from violin's by {difference:.1e}")
             self.differences[peer] = difference
 

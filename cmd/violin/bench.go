@@ -55,10 +55,10 @@ func (s benchSetting) String() string {
 	return fmt.Sprintf("dim %d, batch %d, %s, %s, on %s (%s)", s.Dim, s.Batch, s.Activation, s.Precision, s.Device, s.Kernel)
 }
 
-func (f *benchFlags) add(cmd *cobra.Command, dim, width, batch int) {
+func (f *benchFlags) add(cmd *cobra.Command, width, batch int) {
 	f.commonFlags.add(cmd, "a `folder` for the results as files")
 	flags := cmd.Flags()
-	if flags.IntVar(&f.Net.Dim, "dim", dim, "the length of an input"); width > 0 {
+	if flags.IntVar(&f.Net.Dim, "dim", 256, "the length of an input"); width > 0 {
 		flags.IntSliceVar(&f.Net.Hidden, "width", []int{width}, "the hidden units; a comma-separated list gives a deeper net")
 	}
 	flags.IntVar(&f.Batch, "batch", batch, "the number of samples")
@@ -176,7 +176,7 @@ func benchStepCommand() *cobra.Command {
 			return benchOutput[stepReport]{name: "step", report: report, text: text}.deliver(c, &f)
 		},
 	}
-	f.add(cmd, 256, 1024, 32)
+	f.add(cmd, 1024, 32)
 	cmd.Flags().StringVar(&rule, "learner", "adam", "the update: adam, projected (Adam, then onto L1 balls) or eg (exponentiated gradient)")
 	return cmd
 }

@@ -77,10 +77,10 @@ func benchHessianCommand() *cobra.Command {
 			if err = output.deliver(c, &f); f.out == "" {
 				return err
 			}
-			return errors.Join(err, saveOrders(f.out, report.benchSetting.String(), report.Orders))
+			return errors.Join(err, saveOrders(f.out, report.String(), report.Orders))
 		},
 	}
-	f.add(cmd, 256, 1024, 32)
+	f.add(cmd, 1024, 32)
 	general.add(cmd)
 	source.addReading(cmd)
 	return cmd

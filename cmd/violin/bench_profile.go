@@ -73,7 +73,7 @@ func benchProfileCommand() *cobra.Command {
 			return report.take(cmd, &f, title, job)
 		},
 	}
-	f.add(cmd, 256, 1024, 32)
+	f.add(cmd, 1024, 32)
 	general.addLength(cmd)
 	cmd.Flags().StringVar(&of, "of", "gradient", "for an ONNX or saved model, what to profile: value, gradient or hvp")
 	cmd.Flags().IntVar(&report.Cores, "cores", 32, "estimate the speed-up that the tasks allow on so many cores")

@@ -62,7 +62,7 @@ func benchWidthCommand() *cobra.Command {
 			return errors.Join(err, widthOutput(report).deliver(c, &f))
 		},
 	}
-	f.add(cmd, 256, 0, 64)
+	f.add(cmd, 0, 64)
 	cmd.Flags().IntSliceVar(&widths, "widths", []int{64, 256, 1024, 4096, 16384, 65536, 262144}, "the widths to time")
 	return cmd
 }

@@ -96,10 +96,12 @@ func (s *survey) measure(n *ir.Node) {
 	if s.held[n.ID] = size; s.outer[n.ID] {
 		s.held[n.ID] = held
 	}
-	links := isView(n) || n.Op == ir.Mul || n.Op == ir.Div || n.Op == ir.Sum
-	s.chained[n.ID] = s.transient[n.ID] && s.uses[n.ID] == 1 && (product || links && chains)
-	s.hidden = s.hidden || (n.Op == ir.Concat || n.Op == ir.Select) && s.needless(n)
+	s.chained[n.ID] = s.transient[n.ID] && s.uses[n.ID] == 1 && (product || links(n) && chains)
+	s.hidden = s.hidden || slices.Contains([]ir.Op{ir.Concat, ir.Select}, n.Op) && s.needless(n)
 }
+
+// links reports whether a chain of products can run on through n.
+func links(n *ir.Node) bool { return isView(n) || n.Op == ir.Mul || n.Op == ir.Div || n.Op == ir.Sum }
 
 // needless reports whether n is an outer product that need not be stored.
 func (s *survey) needless(n *ir.Node) bool { return s.outer[n.ID] && s.transient[n.ID] }

@@ -200,10 +200,10 @@ func (s System) record(r *NodeRecord) {
 func (r *NodeRecord) system(op Op) (System, error) {
 	s := System{Structure(slices.Index(structureNames, r.Kind)), r.Transposed[0], quantity(r.Index)}
 	valid := s.Structure <= Symmetric && r.Index >= 0 && r.Index < len(quantityNames) && (op == Factored) == (r.Index > 0)
-	switch {
-	case op == Factor:
+	switch op {
+	case Factor:
 		valid = valid && len(r.In) == 1 && !s.Structure.Triangular()
-	case op == Invert:
+	case Invert:
 		valid = valid && len(r.In) == 2 && s.Structure == Positive
 	default:
 		valid = valid && len(r.In) == 3 && (s.Structure == Symmetric) == (s.quantity >= eigenvalues)

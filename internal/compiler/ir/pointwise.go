@@ -101,9 +101,23 @@ func (b *Builder) simplify(op Op, in []*Node) *Node {
 		return b.simplifyPower(x, y.Value())
 	case op == Neg && x.Op == Neg:
 		return x.In[0]
+	case op == Add, op == Sub:
+		return b.simplifySum(op, x, y)
+	case op == Div && y.IsFill(1):
+		return x
+	case op == Select && x.Op == Fill && x.Value() != 0:
+		return in[1]
+	case op == Select && x.Op == Fill:
+		return y
+	}
+	return nil
+}
+
+func (b *Builder) simplifySum(op Op, x, y *Node) *Node {
+	switch {
 	case op == Add && x.IsFill(0):
 		return y
-	case (op == Add || op == Sub) && y.IsFill(0), op == Div && y.IsFill(1):
+	case y.IsFill(0):
 		return x
 	case op == Add && y.Op == Neg:
 		return b.Sub(x, y.In[0])
@@ -113,10 +127,6 @@ func (b *Builder) simplify(op Op, in []*Node) *Node {
 		return b.Add(x, y.In[0])
 	case op == Sub && x.Op == Neg && x.In[0].ID > y.ID && y.Op != Fill && y.Op != Broadcast: // -u - v and -v - u are one node
 		return b.Sub(b.Neg(y), x.In[0])
-	case op == Select && x.Op == Fill && x.Value() != 0:
-		return in[1]
-	case op == Select && x.Op == Fill:
-		return y
 	}
 	return nil
 }

@@ -137,7 +137,7 @@ func (s *stager) operand(source *ir.Node, c course) *formula {
 	case source.Op == ir.Fill:
 		return s.intern(formula{op: ir.Fill, source: source})
 	case s.coefficient(source, c),
-		s.within(s.region.family, source, c) && (s.home[source.ID] == s.region || source.Op != ir.Sum && !s.stored[source.ID]):
+		s.within(s.family, source, c) && (s.home[source.ID] == s.region || source.Op != ir.Sum && !s.stored[source.ID]):
 		return s.computed(source)
 	case !slices.Contains(s.inputs, source):
 		s.inputs = append(s.inputs, source)
