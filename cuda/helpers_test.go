@@ -154,12 +154,10 @@ func results(t testing.TB, d backend.Device, f *ir.Func, args ...[]float64) [][]
 	return backendtest.Must(session.Floats(1, args...))(t)
 }
 
-// distance returns the worst error of f beside the CPU, on normal values unless some are given.
-func distance(t testing.TB, d backend.Device, f *ir.Func, args ...[]float64) (worst float64) {
+// distance returns the worst error of f beside the CPU, on normal values.
+func distance(t testing.TB, d backend.Device, f *ir.Func) (worst float64) {
 	t.Helper()
-	if args == nil {
-		args = backendtest.Arguments(rand.New(rand.NewPCG(3, 4)), f, 1)
-	}
+	args := backendtest.Arguments(rand.New(rand.NewPCG(3, 4)), f, 1)
 	got := results(t, d, f, args...)
 	for i, want := range results(t, cpu.OrDefault(nil), f, args...) {
 		worst = max(worst, backendtest.Distance(got[i], want, 1))

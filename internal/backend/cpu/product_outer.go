@@ -208,18 +208,22 @@ func (o *outerProduct) divide() {
 	} else if o.packB && m <= 2*rows && n > m && n >= wanted*o.band { // the bands are tasks enough
 		rows *= 2
 	}
+	narrowest := 2 * o.tile
+	if ceilDiv(n, narrowest)*ceilDiv(m, cellRows) < least {
+		narrowest = o.tile
+	}
 	if o.block = o.band; n > m || o.streamed {
 		across := max(ceilDiv(wanted, ceilDiv(m, rows)), 2*len(o.workers)-2)
 		if o.streamed || repacks { // memory gives long pieces of a row faster than short ones
 			across = roundUp(ceilDiv(n, o.band), least)
 		}
-		o.band = evenly(n, min(o.band, max(ceilDiv(n, across), 2*o.tile)), o.tile)
+		o.band = evenly(n, min(o.band, max(ceilDiv(n, across), narrowest)), o.tile)
 		o.block = o.band
 	} else if o.keepsB {
 		// Each worker packs its block, so among many a share is best about as wide as it is tall.
 		width := ceilDiv(n, max(1, int(math.Sqrt(float64(least*n)/float64(m)))))
 		if width < o.band && !o.after.reducesAlong() {
-			o.band = evenly(n, max(width, 2*o.tile), o.tile)
+			o.band = evenly(n, max(width, narrowest), o.tile)
 		}
 		o.block = evenly(n, min(fit, width), o.band)
 	}
