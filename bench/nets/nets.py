@@ -27,7 +27,7 @@ from harness import Array, Server
 from peer import is_statistic
 
 TURN_SECONDS = 0.3
-# A peer that takes so many times as long as the fastest in two turns, or twice that in one, is timed no more.
+# A peer that takes so many times as long as the fastest in two turns is timed no more.
 HOPELESS = 1.5
 # Among millions of ReLUs, rounding decides a few differently, and Adam moves a weight whose gradient is only noise as far as any.
 # Moving the MobileNet's weights by one unit in the last place changes its HVP by 1e-2.
@@ -119,6 +119,7 @@ class Comparison:
             with self.guarding(side):
                 turns = self.turns.setdefault(side, [])
                 count = max(1, round(TURN_SECONDS / turns[-1])) if turns else 1
+                self.sides[side].ask(1)  # a side that has waited may have lost its pages
                 turns.append(self.sides[side].ask(count) / count)
 
     def best(self, side: str) -> float:
@@ -143,7 +144,7 @@ class Comparison:
             self.take_turns()
             peers = [side for side in self.sides if side != "violin"]
             for peer in peers:
-                if self.best(peer) > HOPELESS * (1 if turn else 2) * min(map(self.best, peers)):
+                if turn and self.best(peer) > HOPELESS * min(map(self.best, peers)):
                     self.close(peer)
 
     def report(self) -> dict[str, object]:
@@ -176,7 +177,7 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="hold every side to AVX2")
     parser.add_argument("--device", default="cpu", choices=harness.DEVICES)
     parser.add_argument("--profile", action="store_true", help="print the time of each of violin's steps, and each side's as it is ready")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--check", action="store_true", help="only check that all sides agree")
     options = parser.parse_intermixed_args()
     os.environ.update({**CACHES, **os.environ, "JAX_PLATFORMS": options.device.split("+")[0], "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **(AVX2 if options.avx2 else {})})

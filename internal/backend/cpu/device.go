@@ -69,7 +69,7 @@ func (d *Device) Borrow(data []byte) backend.Memory { return &Memory{data} }
 
 // Compile implements backend.Device.
 func (d *Device) Compile(f *ir.Func, state int) (backend.Compiled, error) {
-	p, err := plan.Target{Strided: true, Channelwise: true, ProductEpilogues: true, ConvEpilogues: true, Maxima: true, Tiled: true}.Build(f, state)
+	p, err := plan.Target{Strided: true, Placed: true, Channelwise: true, ProductEpilogues: true, ConvEpilogues: true, Maxima: true, Tiled: true}.Build(f, state)
 	if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func (l lowering) joinPads(terms []*ir.Node) *ir.Node {
 
 // storeInPlace has a fused step store a value where it belongs in a concatenation, if nothing else reads it.
 func (e *emitter) storeInPlace() {
-	if !e.Strided {
+	if !e.Placed {
 		return
 	}
 	visits, makers := make([]int, len(e.buffers)), map[int]*Fused{}

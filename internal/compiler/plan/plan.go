@@ -251,6 +251,8 @@ type Target struct {
 	// Strided fused steps may have outer axes and Strided access. They then read slices and
 	// broadcasts, and reduce, along any axes without a copy.
 	Strided bool
+	// Placed is set if such a step may also store every element by strides, into its place in a concatenation.
+	Placed bool
 	// Channelwise is set if the device runs such steps, which need Strided ones, and pools small planes at speed.
 	Channelwise bool
 	// looped is set for the body of a loop, whose matrices stay in cache.
