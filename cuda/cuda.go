@@ -45,7 +45,8 @@ type Path struct {
 	Reason string
 }
 
-// Paths lists the fast paths of a back end that Open returned. Any other has none.
+// Paths lists the fast paths of a back end that Open returned. Any other has none. Once ranks
+// share it, the last is "nccl", which the variable VIOLIN_NCCL locates or turns "off".
 func Paths(b *engine.Backend) []Path {
 	if b == nil {
 		return nil

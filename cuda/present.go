@@ -68,6 +68,9 @@ func paths(d backend.Device) (list []Path) {
 			reason := device.WhyOff(p)
 			list = append(list, Path{p.String(), reason == "", reason})
 		}
+		if joined, reason := device.NCCL(); joined {
+			list = append(list, Path{"nccl", reason == "", reason})
+		}
 	}
 	return list
 }

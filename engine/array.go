@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"gorgonia.org/tensor"
 
@@ -19,10 +21,25 @@ import (
 // arrays where they are; only the methods that read one wait for a device.
 //
 // Many goroutines may read an array, but none may while another writes or closes it.
+//
+// A parameter on a back end that is split by width lies in parts on several ranks. It keeps its whole
+// shape: all ranks write the same values to it and read it together, and programs take it as any other.
 type Array backend.Array
 
 // NewArray returns an array of zeros. With no lengths it has rank 0.
 func NewArray(on *Backend, dtype tensor.Dtype, shape ...int) (*Array, error) {
+	return newArray(on, backend.Split{}, dtype, shape)
+}
+
+// Like returns zeros of the shape of a, on any back end and of any type. If a is split among ranks, so are they.
+func (a *Array) Like(on *Backend, dtype tensor.Dtype) (*Array, error) {
+	if err := a.inner().Check(); err != nil {
+		return nil, err
+	}
+	return newArray(on, a.inner().Split(), dtype, a.Shape())
+}
+
+func newArray(on *Backend, split backend.Split, dtype tensor.Dtype, shape []int) (*Array, error) {
 	element, err := tensors.DTypeOf(dtype)
 	if err != nil {
 		return nil, err
@@ -31,11 +48,14 @@ func NewArray(on *Backend, dtype tensor.Dtype, shape ...int) (*Array, error) {
 	if err != nil {
 		return nil, err
 	}
+	if split.Split() {
+		bytes = float64(split.Held(ir.ShapeOf(shape...)))
+	}
 	device := on.device()
 	if err := device.Reserve(hostmem.Bytes(bytes * float64(element.Size()))); err != nil {
 		return nil, err
 	}
-	a, err := backend.NewArray(device, element, shape...)
+	a, err := split.NewArray(device, element, shape...)
 	return (*Array)(a), err
 }
 
@@ -108,6 +128,17 @@ func (a *Array) Write(t tensor.Tensor) error {
 	return a.inner().WriteBytes(0, data)
 }
 
+// CopyFrom replaces the elements by those of another array of the same shape and type, on any back end.
+func (a *Array) CopyFrom(source *Array) error {
+	if err := cmp.Or(a.inner().Check(), source.inner().Check()); err != nil {
+		return err
+	}
+	if a.Dtype() != source.Dtype() || !slices.Equal(a.Shape(), source.Shape()) {
+		return fmt.Errorf("the array is %v with shape %v, but was given %v with shape %v", a.Dtype(), a.Shape(), source.Dtype(), source.Shape())
+	}
+	return a.inner().CopyFrom(source.inner())
+}
+
 // Fill sets element i, in row-major order, to value(i). It calls value in that
 // order, and needs no second copy of the array.
 func (a *Array) Fill(value func(i int) float64) error {
@@ -140,6 +171,9 @@ func (a *Array) Values() ([]float64, error) { return a.inner().Values() }
 // array's own memory, and so change when it does.
 func (a *Array) Bytes() ([]byte, error) { return a.inner().Contents() }
 
+// WriteTo implements [io.WriterTo] on the elements' little-endian bytes. It needs no second copy of the array.
+func (a *Array) WriteTo(w io.Writer) (int64, error) { return a.inner().WriteTo(w) }
+
 // WriteAt implements [io.WriterAt] on the elements' little-endian bytes.
 func (a *Array) WriteAt(data []byte, offset int64) (int, error) {
 	if err := a.inner().WriteBytes(int(offset), data); err != nil {
@@ -162,9 +196,17 @@ func (a *Array) ReadAt(data []byte, offset int64) (int, error) {
 	return count, nil
 }
 
+func (a *Array) checkWhole() error {
+	err := a.inner().Check()
+	if err == nil && a.inner().Split().Split() {
+		return backend.ErrSplit
+	}
+	return err
+}
+
 // Slice returns the view of rows from to to-1 of the first axis. It shares a's memory.
 func (a *Array) Slice(from, to int) (*Array, error) {
-	if err := a.inner().Check(); err != nil {
+	if err := a.checkWhole(); err != nil {
 		return nil, err
 	}
 	shape := a.inner().Shape()
@@ -177,7 +219,7 @@ func (a *Array) Slice(from, to int) (*Array, error) {
 // Reshape returns the view of the same elements in another shape.
 func (a *Array) Reshape(shape ...int) (*Array, error) {
 	size, err := sizeOf(shape)
-	if err = errors.Join(a.inner().Check(), err); err != nil {
+	if err = errors.Join(a.checkWhole(), err); err != nil {
 		return nil, err
 	}
 	if size != float64(a.inner().Len()) {

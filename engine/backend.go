@@ -85,3 +85,5 @@ func (b *Backend) PeakLoop(dtype tensor.Dtype) (loop func(n int), operations flo
 }
 
 func (b *Backend) device() backend.Device { return cpu.OrDefault((*backend.Handle)(b)) }
+
+func (b *Backend) team() backend.Team { return (*backend.Handle)(b).Team() }

@@ -90,7 +90,13 @@ func NewModel(f *Function, outputs []string, params ...Param) (*Model, error) {
 		return nil, err
 	}
 	if len(params) > 0 {
-		s.on = (*Backend)(backend.NewHandle(params[0].Value.inner().Device()))
+		var team backend.Team
+		for _, p := range params {
+			if split := p.Value.inner().Split(); split.Split() {
+				team = backend.Team{Group: split.Group, ByWidth: true}
+			}
+		}
+		s.on = (*Backend)(team.Handle(params[0].Value.inner().Device()))
 	}
 	isParam := ir.Marks(len(names), order...)
 	s.f = f.inner().WithInputs(slices.Concat(order, slices.DeleteFunc(ir.Axes(len(names)), func(i int) bool { return isParam[i] }))...)
@@ -243,24 +249,30 @@ func (m *Model) Function(outputs ...string) (*Function, error) {
 // Backend returns where the parameters live and the model runs.
 func (m *Model) Backend() *Backend { return m.state().on }
 
-// To moves the model to a back end. Unless both are the CPU, the parameters get new arrays, and the old are closed.
+// To moves the model to a back end. A parameter gets a new array, and the old is closed, unless both back ends
+// are the CPU and the ranks hold it as before.
 func (m *Model) To(on *Backend) error {
 	if err := m.check(); err != nil {
 		return err
 	}
-	if !backend.ShareMemory(m.on.device(), on.device()) {
-		moved := make([]*Array, len(m.params))
-		for i, p := range m.params {
-			value, err := p.Value.Read()
-			if err == nil {
-				moved[i], err = Upload(on, value)
-			}
-			if err != nil {
-				closeAll(moved)
-				return fmt.Errorf("parameter %s: %w", p.Name, err)
+	splits, err := on.team().Splits(m.f, len(m.params))
+	if err != nil {
+		return err
+	}
+	moved := make([]*Array, len(m.params))
+	for i, p := range m.params {
+		if err = p.Value.inner().Check(); err == nil && (!backend.ShareMemory(m.on.device(), on.device()) || p.Value.inner().Split() != splits[i]) {
+			if moved[i], err = newArray(on, splits[i], m.Dtype(), p.Value.Shape()); err == nil {
+				err = moved[i].CopyFrom(p.Value)
 			}
 		}
-		for i, array := range moved {
+		if err != nil {
+			closeAll(moved)
+			return fmt.Errorf("parameter %s: %w", p.Name, err)
+		}
+	}
+	for i, array := range moved {
+		if array != nil {
 			m.params[i].Value.Close()
 			m.params[i].Value = array
 		}

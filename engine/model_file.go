@@ -44,7 +44,10 @@ func (m *Model) Save(path string) error {
 	if err := m.check(); err != nil {
 		return err
 	}
-	file := safetensors.File{Tensors: map[string]safetensors.Tensor{}}
+	if m.f.Ranks() != nil {
+		return fmt.Errorf("cannot write %s: %w; SaveWeights keeps the parameters", path, ir.ErrExchange)
+	}
+	file := safetensors.File{Tensors: map[string]safetensors.Tensor{}, Ranks: m.on.team().Group}
 	record, constants := m.f.Record()
 	stored := storedModel{Dtype: m.f.DType().String(), Outputs: m.outputs, Function: record}
 	for _, p := range m.params {

@@ -18,7 +18,7 @@ func storedType(dtype ir.DType) safetensors.Type {
 }
 
 func storedArray(a *Array) safetensors.Tensor {
-	return safetensors.Tensor{Type: storedType(a.inner().DType()), Shape: a.Shape(), Stored: a.inner().Contents}
+	return safetensors.Tensor{Type: storedType(a.inner().DType()), Shape: a.Shape(), Stored: a.inner()}
 }
 
 // SaveWeights writes the parameters as a safetensors file that PyTorch loads as a state dict. A tied
@@ -27,7 +27,7 @@ func (m *Model) SaveWeights(path string) error {
 	if err := m.check(); err != nil {
 		return err
 	}
-	file := safetensors.File{Metadata: map[string]string{"format": "pt"}, Tensors: map[string]safetensors.Tensor{}}
+	file := safetensors.File{Metadata: map[string]string{"format": "pt"}, Tensors: map[string]safetensors.Tensor{}, Ranks: m.on.team().Group}
 	for _, p := range m.params {
 		for _, name := range p.names() {
 			file.Tensors[name] = storedArray(p.Value)

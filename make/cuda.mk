@@ -7,7 +7,7 @@ else
 CUDA_HEADERS = $$(scripts/conda-env cuda-header --no-deps cuda-cudart-dev_linux-64=12.9.79)/targets/x86_64-linux/include
 endif
 CUDA_TOOLS = $$(scripts/conda-env cuda-tools cuda-version=12.9 cuda-nvcc-tools=12.9.86 cuda-nvcc-dev_linux-64=12.9.86 cuda-cudart-dev_linux-64=12.9.79)/bin
-LIBRARY_HEADERS = $$(scripts/conda-env cudnn-headers --no-deps libcudnn-dev=9.10.2.21 libcublas-dev=12.9)
+LIBRARY_HEADERS = $$(scripts/conda-env cudnn-headers --no-deps libcudnn-dev=9.10.2.21 libcublas-dev=12.9 nccl=2)
 CUDA_DRIVER = $$(scripts/conda-env cuda-driver --no-deps cuda-compat-impl=575)
 # cu uses deprecated functions. Its own -I flags must not come first, since they may lead to CUDA 13.
 CUDA_ENV = CGO_ENABLED=1 CGO_CPPFLAGS="'-I$(CUDA_HEADERS)' -Wno-deprecated-declarations"
@@ -37,10 +37,10 @@ cuda-generate:
 cuda-check-generated: cuda-generate
 	git diff --exit-code --stat -- $(CUDA_KERNELS)/src/abi.h $(CUDA_KERNELS)/*.ptx
 
-# Our declarations of cuBLAS and cuDNN, and each call, must agree with NVIDIA's headers.
+# Our declarations of cuBLAS, cuDNN and NCCL, and each call, must agree with NVIDIA's headers.
 cuda-check-headers:
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Wno-deprecated-declarations -DVIOLIN_REAL_HEADERS -isystem "$(CUDA_TOOLS)/../targets/x86_64-linux/include" \
-		-isystem "$(LIBRARY_HEADERS)/include" -isystem "$(LIBRARY_HEADERS)/targets/x86_64-linux/include" cuda/internal/nvidia/blas.c cuda/internal/nvidia/dnn.c
+		-isystem "$(LIBRARY_HEADERS)/include" -isystem "$(LIBRARY_HEADERS)/targets/x86_64-linux/include" $(addprefix cuda/internal/nvidia/,blas.c dnn.c link.c)
 
 cuda-lint: cuda-header cuda-check-headers
 	$(CUDA_ENV) go vet -tags cudadrv ./cuda/... ./cmd/violin

@@ -9,8 +9,13 @@ import (
 	"slices"
 	"strconv"
 
+	"gorgonia.org/tensor"
+
+	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/ranks"
 	"github.com/violin/violin/internal/file/safetensors"
 	"github.com/violin/violin/internal/numeric/finite"
+	"github.com/violin/violin/internal/sys/comm"
 )
 
 // The versions of the model file. The second adds classes and an output activation, and
@@ -74,6 +79,32 @@ func (f Fitted) encode() (safetensors.File, error) {
 	if _, err := f.Model(); err != nil {
 		return safetensors.File{}, err
 	}
+	return f.file(func(name string) safetensors.Tensor { return safetensors.Tensor{Values: f.Values[f.Net.place(name)]} })
+}
+
+// SaveArrays is Save with arrays in place of the Values. They may be split among the ranks that
+// share a back end, which then all call it.
+func (f Fitted) SaveArrays(path string, on *engine.Backend, params []*engine.Array) error {
+	class, err := f.Net.Class()
+	if err != nil {
+		return err
+	}
+	fits := func(a *engine.Array, shape tensor.Shape) bool {
+		return a.Dtype() == class.function.Dtype() && slices.Equal(a.Shape(), shape)
+	}
+	if !slices.EqualFunc(params, class.function.Inputs()[1:], fits) {
+		return fmt.Errorf("cannot write %s: the net needs %v arrays of the shapes %v", path, class.function.Dtype(), class.function.Inputs()[1:])
+	}
+	file, err := f.file(func(name string) safetensors.Tensor { return safetensors.Tensor{Stored: params[f.Net.place(name)]} })
+	if err != nil {
+		return err
+	}
+	file.Ranks = (*comm.Group)(ranks.Of(on))
+	return file.Write(path)
+}
+
+// file returns the net's file, with the elements that each of its parameters is given.
+func (f Fitted) file(elements func(name string) safetensors.Tensor) (safetensors.File, error) {
 	n := f.Net
 	details, err := json.Marshal(fileDetails{n.Radius, n.OutputRadius, n.Concave, n.Outputs == 1, f.InputNames, f.OutputNames, f.Classes, n.Tied})
 	file := safetensors.File{Tensors: map[string]safetensors.Tensor{}, Metadata: map[string]string{
@@ -89,11 +120,14 @@ func (f Fitted) encode() (safetensors.File, error) {
 	if n.Float64 {
 		stored = safetensors.F64
 	}
+	add := func(name string, shape ...int) {
+		t := elements(name)
+		t.Type, t.Shape = stored, shape
+		file.Tensors[name] = t
+	}
 	for i := range len(sizes) - 1 {
-		weight, bias := f.layerValues(i)
-		file.Tensors[weightName(i)] = safetensors.Tensor{Type: stored, Shape: []int{sizes[i+1], sizes[i]}, Values: weight}
-		if bias != nil {
-			file.Tensors[biasName(i)] = safetensors.Tensor{Type: stored, Shape: []int{sizes[i+1]}, Values: bias}
+		if add(weightName(i), sizes[i+1], sizes[i]); n.hasBias(i) {
+			add(biasName(i), sizes[i+1])
 		}
 	}
 	return file, err

@@ -115,12 +115,14 @@ func (n Net) layerSizes() []int {
 
 // layerValues returns nil for the bias of a layer that has none.
 func (f Fitted) layerValues(layer int) (weight, bias []float64) {
-	own := slices.DeleteFunc(f.Net.names(), func(name string) bool { return f.Net.Tied[name] != "" })
-	find := func(name string) []float64 {
-		if at := slices.Index(own, cmp.Or(f.Net.Tied[name], name)); at >= 0 {
-			return f.Values[at]
-		}
-		return nil
+	if at := f.Net.place(biasName(layer)); at >= 0 {
+		bias = f.Values[at]
 	}
-	return find(weightName(layer)), find(biasName(layer))
+	return f.Values[f.Net.place(weightName(layer))], bias
+}
+
+// place returns that of a weight or a bias among the class's parameters, or -1.
+func (n Net) place(name string) int {
+	own := slices.DeleteFunc(n.names(), func(name string) bool { return n.Tied[name] != "" })
+	return slices.Index(own, cmp.Or(n.Tied[name], name))
 }

@@ -202,7 +202,7 @@ func weigh(f *ir.Func, weights []float64, c *cutter) (*ir.Func, error) {
 
 // divide cuts the data into batches, and returns f for one of them.
 func divide(f *ir.Func, isParam []bool, sum linear.Sum, c *cutter, s Settings) (*ir.Func, error) {
-	if c.cut(cmp.Or(s.Batch, affordable(f, c.parts))); c.count() == 1 {
+	if c.cut(s.batch(c.rows, affordable(f, c.parts))); c.count() == 1 {
 		return f, nil
 	}
 	err := c.reader.Cuttable()

@@ -20,7 +20,7 @@ const defaultBatch = 256
 
 // Settings says how an operator runs. The zero value works.
 type Settings struct {
-	// Backend is where it runs; nil is the CPU.
+	// Backend is where it runs; nil is the CPU. Ranks that share it take a part of the batches each.
 	Backend *engine.Backend
 	// Batch is the most rows in memory at a time; 0 means 256, or fewer if a model's activations
 	// would pass 256 MiB. It changes results only by rounding.
@@ -66,7 +66,10 @@ func newOperator(sum linear.Sum, parts []*ir.Node, s Settings) (*Operator, error
 	if s.Live && sum.Live == nil {
 		return nil, errors.New("a Problem copies its Params; only the operator of a model can be Live")
 	}
-	sum.Cache, sum.Progress = s.Cache, s.Progress
+	sum.Cache, sum.Progress, sum.Ranks = s.Cache, s.Progress, s.ranks()
+	if err := s.agree(sum); err != nil {
+		return nil, err
+	}
 	o, err := linear.NewOperator(cpu.OrDefault((*backend.Handle)(s.Backend)), sum)
 	if err != nil {
 		return nil, err

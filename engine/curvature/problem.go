@@ -63,7 +63,7 @@ func (p Problem) open(s Settings, product func(t *examples) []*ir.Node) (*Operat
 	if err = cmp.Or(s.check(), err); err != nil {
 		return nil, err
 	}
-	rows, size, read := p.Data.Len(), cmp.Or(s.Batch, defaultBatch), reader(p.Data, t.DType(), t.inputs[t.params:])
+	rows, size, read := p.Data.Len(), s.batch(p.Data.Len(), defaultBatch), reader(p.Data, t.DType(), t.inputs[t.params:])
 	count := func(batch int) int { return min(size, rows-batch*size) }
 	sum := linear.Sum{
 		Batches: (rows-1)/size + 1,

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/internal/backend"
+	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/compiler/ir"
 )
 
@@ -64,7 +66,10 @@ func (g *Graph) finish(inputs, outputs []*ir.Node) (*engine.Function, error) {
 
 // Model returns the model of all the graph's inputs and parameters, which it gives their first
 // values on the CPU, or the graph's error.
-func (g *Graph) Model(outputs Outputs) (*engine.Model, error) {
+func (g *Graph) Model(outputs Outputs) (*engine.Model, error) { return g.ModelOn(nil, outputs) }
+
+// ModelOn is Model on any back end. On one that is split by width, no rank ever holds more than its part.
+func (g *Graph) ModelOn(on *engine.Backend, outputs Outputs) (*engine.Model, error) {
 	names := slices.Sorted(maps.Keys(outputs))
 	var in, out []*ir.Node
 	var params []engine.Param
@@ -87,16 +92,28 @@ func (g *Graph) Model(outputs Outputs) (*engine.Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	splits, err := (*backend.Handle)(on).Team().Splits((*ir.Func)(f), len(params))
+	if err != nil {
+		return nil, err
+	}
 	for i, p := range g.params {
-		if params[i].Value, err = g.start(p); err != nil {
+		if params[i].Value, err = g.start(p, cpu.OrDefault((*backend.Handle)(on)), splits[i]); err != nil {
 			return nil, fmt.Errorf("parameter %s: %w", p.n.Label, err)
 		}
 	}
-	return engine.NewModel(f, names, params...)
+	m, err := engine.NewModel(f, names, params...)
+	if err == nil && on != nil {
+		err = m.To(on)
+	}
+	return m, err
 }
 
-func (g *Graph) start(p *parameter) (*engine.Array, error) {
-	array, err := engine.NewArray(nil, g.Dtype(), p.n.Shape.At(1)...)
+func (g *Graph) start(p *parameter, device backend.Device, split backend.Split) (*engine.Array, error) {
+	if err := device.Reserve(int64(split.Held(p.n.Shape)) * int64(g.b.DType().Size())); err != nil {
+		return nil, err
+	}
+	made, err := split.NewArray(device, g.b.DType(), p.n.Shape.At(1)...)
+	array := (*engine.Array)(made)
 	if err != nil || p.init == nil {
 		return array, err
 	}

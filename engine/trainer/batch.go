@@ -19,9 +19,14 @@ type variant struct {
 	call     *backend.Call
 }
 
-func (t *Trainer) newVariant(f *ir.Func) (*variant, error) {
+func (t *Trainer) newVariant(f *ir.Func) (_ *variant, err error) {
+	if t.byRows() {
+		if f, err = t.ownRows(f); err != nil {
+			return nil, err
+		}
+	}
 	program := &backend.Program{Device: t.device, Func: f}
-	compiled, err := program.Compile(ir.Axes(t.step.state + 1)...)
+	compiled, err := program.CompileSplit(t.splits, ir.Axes(t.step.state+1)...)
 	return &variant{step{Func: f, state: t.step.state}, compiled, program.NewCall()}, err
 }
 
@@ -64,11 +69,14 @@ func (t *Trainer) choose(batch []*engine.Array) error {
 	if err != nil {
 		return err
 	}
+	last := t.shapes
+	t.shapes = shapes
 	v, err := t.variants.For(lengths)
 	if err != nil {
+		t.shapes = last
 		return fmt.Errorf("a batch of shapes %v: %w", shapes, err)
 	}
-	if t.shapes = shapes; v != t.current {
+	if v != t.current {
 		t.use(v)
 	}
 	return nil
@@ -95,6 +103,8 @@ func (t *Trainer) accepts(count int) error {
 // Step takes one step on a batch that is on the back end: the inputs of the loss that follow the
 // parameters. Its rows may differ from step to step. So may any other varying axis, for each
 // length of which the step is compiled once.
+//
+// Several ranks must all give the same batch, whole.
 //
 // A step whose loss or gradient is not finite changes nothing; see [ErrNotFinite].
 func (t *Trainer) Step(batch ...*engine.Array) error {
@@ -175,7 +185,11 @@ func (t *Trainer) FeedNamed(batch engine.Tensors) error {
 	}
 	set, err := t.reader.Open(batch)
 	if err == nil {
-		err = t.upload(set, nil, set.Shapes(set.Rows))
+		var rows []int // nil for all
+		if t.byRows() && t.reader.Cuttable() == nil {
+			rows = ir.Axes(set.Rows)
+		}
+		err = t.upload(set, rows, set.Shapes(set.Rows), true)
 	}
 	if err != nil {
 		return err
@@ -183,16 +197,24 @@ func (t *Trainer) FeedNamed(batch engine.Tensors) error {
 	return t.Step(t.arrays...)
 }
 
-// upload makes t.arrays the listed rows of a set, which have the given shapes.
-func (t *Trainer) upload(set *dataset.Set, rows []int, shapes []ir.Shape) error {
-	batch, err := set.Read(rows)
-	if err != nil {
+// upload makes t.arrays the listed rows of a set, which have the given shapes. For a step, a rank needs only its own rows.
+func (t *Trainer) upload(set *dataset.Set, rows []int, shapes []ir.Shape, step bool) error {
+	from, to := 0, len(rows)
+	if step {
+		from, to = t.ownSpan(len(rows))
+	}
+	batch, err := set.Read(rows[from:to])
+	if err != nil && to-from < len(rows) {
+		return t.team.Group.Fail(err) // the other ranks know nothing of it
+	} else if err != nil {
 		return err
 	}
 	t.arrays = t.arrays[:0]
 	for i, data := range batch {
 		array, err := t.fed[i].resize(t, shapes[i], 1)
-		if err == nil {
+		if err == nil && len(data) < array.Size() {
+			err = array.WriteBytes(array.Size()/len(rows)*from, data)
+		} else if err == nil {
 			err = array.WriteBytes(0, data)
 		}
 		if err != nil {

@@ -62,7 +62,7 @@ func describe[T any](settings T) string {
 // from another of the same parameters, however a release builds their functions.
 func (r *run) probe(params []*backend.Array) (float64, error) {
 	t := r.t
-	if err := t.upload(r.set, ir.Axes(r.Batch), r.set.Shapes(r.Batch)); err != nil {
+	if err := t.upload(r.set, ir.Axes(r.Batch), r.set.Shapes(r.Batch), false); err != nil {
 		return 0, err
 	}
 	if r.prober == nil {
@@ -120,9 +120,10 @@ func (r *run) save() error {
 	return err
 }
 
-// resume loads the checkpoint, if there is one. One that is refused changes nothing.
-func (r *run) resume() error {
-	if r.Checkpoint == "" {
+// start resumes from any checkpoint, and checks that all ranks are about to take the same steps.
+func (r *run) start() error {
+	g := r.t.team.Group
+	if r.Checkpoint == "" && g == nil {
 		return nil
 	}
 	digest := sha256.New()
@@ -130,7 +131,21 @@ func (r *run) resume() error {
 		return err
 	}
 	r.data = fmt.Sprintf("%x", digest.Sum(nil)[:16])
-	file, err := safetensors.Open(r.Checkpoint)
+	if err := g.Same("the data", "the digest "+r.data); err != nil {
+		return err
+	}
+	if err := g.Same("the loop", fmt.Sprintf("%d steps of %d rows (%s, checkpoint %t)", r.total, r.Batch, r.identity()["order"], r.Checkpoint != "")); err != nil {
+		return err
+	}
+	if r.Checkpoint == "" {
+		return nil
+	}
+	return r.resume()
+}
+
+// resume loads the checkpoint, if there is one. One that is refused changes nothing.
+func (r *run) resume() error {
+	file, err := safetensors.OpenTogether(r.Checkpoint, r.t.team.Group)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -185,7 +200,7 @@ func (r *run) matchModel(file *safetensors.Reader, saved float64) error {
 	names, arrays, _ := r.t.stored()
 	params := make([]*backend.Array, len(r.t.params))
 	for i := range params {
-		array, err := engine.NewArray(r.t.settings.Backend, (*engine.Function)(r.t.loss).Dtype(), arrays[i].Shape().At(1)...)
+		array, err := (*engine.Array)(arrays[i]).Like(r.t.settings.Backend, (*engine.Function)(r.t.loss).Dtype())
 		if err != nil {
 			return err
 		}

@@ -36,7 +36,7 @@ func (t *Trainer) stored() (names []string, arrays []*backend.Array, element saf
 }
 
 // Save writes the parameters, the optimiser's state, the rate and the count of steps
-// as a safetensors file, which it replaces in one step.
+// as a safetensors file, which it replaces in one step. Several ranks all call it, and write the file that one would.
 func (t *Trainer) Save(path string) error {
 	if err := t.check(); err != nil {
 		return err
@@ -47,11 +47,11 @@ func (t *Trainer) Save(path string) error {
 func (t *Trainer) file() safetensors.File {
 	file := safetensors.File{
 		Metadata: map[string]string{versionKey: strconv.Itoa(version), stepsKey: strconv.Itoa(t.steps), rulesKey: strings.Join(t.step.rules, ",")},
-		Tensors:  map[string]safetensors.Tensor{},
+		Tensors:  map[string]safetensors.Tensor{}, Ranks: t.team.Group,
 	}
 	names, arrays, element := t.stored()
 	for i, array := range arrays {
-		file.Tensors[names[i]] = safetensors.Tensor{Type: element, Shape: array.Shape().At(1), Stored: array.Contents}
+		file.Tensors[names[i]] = safetensors.Tensor{Type: element, Shape: array.Shape().At(1), Stored: array}
 	}
 	return file
 }
@@ -63,7 +63,7 @@ func (t *Trainer) Load(path string) error {
 	if err := t.check(); err != nil {
 		return err
 	}
-	file, err := safetensors.Open(path)
+	file, err := safetensors.OpenTogether(path, t.team.Group)
 	if err != nil {
 		return err
 	}

@@ -69,12 +69,15 @@ func (t *Trainer) Fit(ctx context.Context, data engine.Tensors, loop Loop) (Hist
 	if err != nil {
 		return History{}, err
 	}
-	if err := r.resume(); err != nil {
+	if err := r.start(); err != nil {
 		return History{}, err
+	}
+	if t.team.Group.Rank() > 0 {
+		loop.Progress = nil
 	}
 	bar := newBar(loop.Progress, len(r.losses), r.total)
 	for len(r.losses) < r.total && err == nil {
-		if err = ctx.Err(); err == nil {
+		if err = t.team.Group.Cancelled(ctx); err == nil {
 			err = r.advance(bar)
 		}
 	}
@@ -162,7 +165,7 @@ func (r *run) advance(bar *bar) error {
 	if r.shapes[len(rows)] == nil {
 		r.shapes[len(rows)] = r.set.Shapes(len(rows))
 	}
-	err := r.t.upload(r.set, rows, r.shapes[len(rows)])
+	err := r.t.upload(r.set, rows, r.shapes[len(rows)], true)
 	if err == nil {
 		err = r.t.Step(r.t.arrays...)
 	}
@@ -183,10 +186,10 @@ func (r *run) advance(bar *bar) error {
 			return err
 		}
 	}
-	if r.due() {
-		return r.save()
+	if due, err := r.t.team.Group.Any(r.due()); !due {
+		return err
 	}
-	return nil
+	return r.save()
 }
 
 func (r *run) history() History {

@@ -12,6 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/ranks"
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/frontend/gorgon"
@@ -33,6 +34,11 @@ func For(m *engine.Model, loss string, s Settings) (*Trainer, error) {
 		return nil, err
 	}
 	move := s.Backend != nil && s.Backend != m.Backend()
+	if move && (ranks.IsByWidth(s.Backend) || ranks.IsByWidth(m.Backend())) { // the step depends on the parts
+		if move, err = false, m.To(s.Backend); err != nil {
+			return nil, err
+		}
+	}
 	s.Backend = cmp.Or(s.Backend, m.Backend())
 	t, err := compile(f, params, s, m)
 	if err == nil && move {
@@ -44,9 +50,6 @@ func For(m *engine.Model, loss string, s Settings) (*Trainer, error) {
 	t.names = names
 	for _, p := range m.Params() {
 		array := (*backend.Array)(p.Value)
-		if err := array.Check(); err != nil {
-			return nil, fmt.Errorf("parameter %s: %w", p.Name, err)
-		}
 		t.state = append(t.state, array.Part(0, array.Shape())) // a view, which Close leaves open
 	}
 	if err = t.allocate(); err == nil {

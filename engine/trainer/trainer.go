@@ -23,6 +23,8 @@ type Trainer struct {
 	names    []string // of the reported outputs, for a model
 	reader   *dataset.Reader
 	device   backend.Device
+	team     backend.Team
+	splits   []backend.Split // of the state
 	variants *ir.Variants[*variant]
 	current  *variant   // the only one that has work buffers
 	shapes   []ir.Shape // of the batch that chose it
@@ -63,8 +65,11 @@ func New(loss *engine.Function, params []Param, s Settings) (*Trainer, error) {
 	return t.unless(err)
 }
 
-// unless returns the trainer, or closes it after an error.
+// unless returns the trainer, once any other ranks have the same, or closes it after an error.
 func (t *Trainer) unless(err error) (*Trainer, error) {
+	if err == nil {
+		err = t.sameWeights()
+	}
 	if err != nil {
 		t.Close()
 		return nil, err
@@ -82,32 +87,42 @@ func compile(loss *ir.Func, params []Param, s Settings, m *engine.Model) (t *Tra
 	}
 	t = &Trainer{
 		loss: loss, params: slices.Clone(params), settings: s, reader: dataset.NewReader(loss, len(params), m),
-		device: cpu.OrDefault((*backend.Handle)(s.Backend)), scalar: make([]float64, 1),
+		device: cpu.OrDefault((*backend.Handle)(s.Backend)), team: (*backend.Handle)(s.Backend).Team(), scalar: make([]float64, 1),
+	}
+	splits, err := t.paramSplits(m)
+	if err != nil {
+		return nil, err
 	}
 	rows := max(s.Rows, 1)
-	size := func(nodes []*ir.Node) (bytes float64) {
-		for _, n := range nodes {
-			bytes += float64(n.Shape.Size().At(rows)) * float64(loss.DType().Size())
+	size := func(nodes []*ir.Node, splits ...backend.Split) (bytes float64) {
+		splits = append(slices.Clip(splits), make([]backend.Split, len(nodes))...)
+		for i, n := range nodes {
+			bytes += float64(splits[i].Held(n.Shape).At(rows)) * float64(loss.DType().Size())
 		}
 		return bytes
 	}
 	// Building may make a constant for each row of a parameter, so an absurd size must not get that far.
 	const absurd = 1 << 36
-	weights := size(loss.Inputs()[:len(params)])
+	weights := size(loss.Inputs()[:len(params)], splits...)
 	if weights > absurd {
 		if err := t.device.Reserve(hostmem.Bytes(3 * weights)); err != nil {
 			return nil, err
 		}
 	}
-	if t.step, err = newStep(loss, t.params, s); err != nil {
+	if t.step, err = newStep(loss, t.params, s); err == nil {
+		err = t.divide(splits)
+	}
+	if err != nil {
 		return nil, err
 	}
-	t.bytes = hostmem.Bytes(size(t.step.Inputs()[:t.step.state]))
-	if t.variants = ir.NewVariants(t.step.Func, t.newVariant); !t.variants.Many() {
+	t.bytes = hostmem.Bytes(size(t.step.Inputs()[:t.step.state], t.splits...))
+	if t.variants = ir.NewVariants(t.step.Func, t.newVariant); t.byRows() {
+		t.variants.Fix()
+	} else if !t.variants.Many() {
 		if t.current, err = t.variants.For(nil); err != nil {
 			return nil, err
 		}
-		t.bytes = t.current.compiled.WorkBytes(rows) + hostmem.Bytes(size(t.step.Inputs())+size(t.step.reported()))
+		t.bytes = t.current.compiled.WorkBytes(rows) + hostmem.Bytes(size(t.step.Inputs(), t.splits...)+size(t.step.reported()))
 	}
 	if m == nil || !backend.ShareMemory(t.device, cpu.OrDefault((*backend.Handle)(m.Backend()))) {
 		weights = 0 // they are not there yet
@@ -119,7 +134,7 @@ func compile(loss *ir.Func, params []Param, s Settings, m *engine.Model) (t *Tra
 func (t *Trainer) allocate() (err error) {
 	t.open = true
 	for _, in := range t.step.Inputs()[len(t.state):t.step.state] {
-		array, err := backend.NewArray(t.device, t.step.DType(), in.Shape.At(1)...)
+		array, err := t.splits[len(t.state)].NewArray(t.device, t.step.DType(), in.Shape.At(1)...)
 		if err != nil {
 			return err
 		}
@@ -190,7 +205,7 @@ func (t *Trainer) Steps() int {
 }
 
 // Bytes returns the memory that a step of Settings.Rows rows needs, its batch included. If the
-// loss has other varying axes, it counts only the parameters and the optimiser's state.
+// loss has other varying axes, or ranks share the rows, it counts only the parameters and the optimiser's state.
 func (t *Trainer) Bytes() int64 {
 	if t == nil {
 		return 0

@@ -28,17 +28,13 @@ type Array struct {
 type block struct {
 	Memory
 	device Device
+	split  Split
 	freed  atomic.Bool
 }
 
 // NewArray returns an array of zeros. With no lengths it has rank 0.
 func NewArray(d Device, dtype ir.DType, lengths ...int) (*Array, error) {
-	shape := ir.ShapeOf(lengths...)
-	memory, err := d.Alloc(int(shape.Size()) * dtype.Size())
-	if err != nil {
-		return nil, err
-	}
-	return &Array{block: &block{Memory: memory, device: d}, dtype: dtype, shape: shape}, nil
+	return Split{}.NewArray(d, dtype, lengths...)
 }
 
 // Check returns an error unless the array may be used.
@@ -72,7 +68,7 @@ func (a *Array) Size() int { return a.Len() * a.dtype.Size() }
 // From returns the argument of a run that starts at an element.
 func (a *Array) From(start int) View { return View{a.block.Memory, a.offset + start*a.dtype.Size()} }
 
-// Part returns the view of a shape that starts at an element. It must lie within a.
+// Part returns the view of a shape that starts at an element. It must lie within a, and be all of it if that is split.
 func (a *Array) Part(start int, shape ir.Shape) *Array {
 	return &Array{block: a.block, dtype: a.dtype, shape: shape, offset: a.From(start).Offset, view: true}
 }
@@ -96,6 +92,9 @@ func (a *Array) WriteBytes(offset int, data []byte) error {
 	if err := a.holds(offset, len(data)); err != nil {
 		return err
 	}
+	if a.block.split.Split() {
+		return a.pieces(offset, data, a.block.Write)
+	}
 	return a.block.Write(a.offset+offset, data)
 }
 
@@ -104,7 +103,18 @@ func (a *Array) ReadBytes(offset int, data []byte) error {
 	if err := a.holds(offset, len(data)); err != nil {
 		return err
 	}
+	if a.block.split.Split() {
+		return a.gather(offset, data)
+	}
 	return a.block.Read(a.offset+offset, data)
+}
+
+// inHost returns the array's own bytes if they are all in this process's main memory, or nil.
+func (a *Array) inHost() []byte {
+	if host, ok := a.block.Memory.(interface{ Bytes() []byte }); ok && !a.block.split.Split() {
+		return host.Bytes()[a.offset:][:a.Size()]
+	}
+	return nil
 }
 
 // Contents returns the array's bytes to be read at once. They are a copy only if
@@ -113,8 +123,8 @@ func (a *Array) Contents() ([]byte, error) {
 	if err := a.Check(); err != nil {
 		return nil, err
 	}
-	if host, ok := a.block.Memory.(interface{ Bytes() []byte }); ok {
-		return host.Bytes()[a.offset:][:a.Size()], nil
+	if data := a.inHost(); data != nil {
+		return data, nil
 	}
 	if err := hostmem.Reserve(int64(a.Size())); err != nil {
 		return nil, err

@@ -41,6 +41,8 @@ type Compiled interface {
 	NewRunner() (Runner, error)
 	// WorkBytes returns the size of those buffers.
 	WorkBytes(rows int) int64
+	// Sums describes its sums over ranks.
+	Sums() string
 	String() string
 }
 
@@ -59,10 +61,24 @@ type View struct {
 }
 
 // Handle is what the public engine.Backend is made of.
-type Handle struct{ device Device }
+type Handle struct {
+	device Device
+	team   Team
+}
 
 // NewHandle wraps a device.
-func NewHandle(d Device) *Handle { return &Handle{d} }
+func NewHandle(d Device) *Handle { return &Handle{device: d} }
+
+// Handle returns that of a device whose work the team shares.
+func (t Team) Handle(d Device) *Handle { return &Handle{d, t} }
+
+// Team returns the ranks that share the work, which for nil are none.
+func (h *Handle) Team() Team {
+	if h == nil {
+		return Team{}
+	}
+	return h.team
+}
 
 // Device returns the wrapped device.
 func (h *Handle) Device() Device { return h.device }

@@ -16,6 +16,7 @@ type Call struct {
 	changed  []bool
 	stale    bool
 	replaces []int
+	splits   []Split
 	rows     int
 	variant  *variant
 	runners  map[*variant]Runner
@@ -28,7 +29,7 @@ func (p *Program) NewCall() *Call {
 	nodes := slices.Concat(p.Func.Inputs(), p.Func.Outputs())
 	return &Call{
 		program: p, nodes: nodes, arrays: make([]*Array, len(nodes)), changed: slices.Repeat([]bool{true}, len(nodes)), stale: true,
-		replaces: make([]int, len(p.Func.Outputs())), runners: map[*variant]Runner{},
+		replaces: make([]int, len(p.Func.Outputs())), splits: make([]Split, len(nodes)), runners: map[*variant]Runner{},
 	}
 }
 
@@ -82,13 +83,14 @@ func (c *Call) bind() (err error) {
 		if here := c.program.Device; c.changed[i] && !ShareMemory(a.Device(), here) {
 			return fmt.Errorf("%s lives on another back end (%s) than the program (%s)", c.name(i), a.Device().Name(), here.Name())
 		}
+		c.splits[i] = a.Split()
 	}
 	c.rows = max(c.rows, 1)
 	if err := c.findUpdates(); err != nil {
 		return err
 	}
-	if c.variant == nil || !slices.Equal(c.variant.replaces, c.replaces) {
-		if c.variant, err = c.program.variant(c.replaces); err != nil {
+	if c.variant == nil || !slices.Equal(c.variant.replaces, c.replaces) || !slices.Equal(c.variant.splits, c.splits) {
+		if c.variant, err = c.program.variant(c.replaces, c.splits); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/file/safetensors"
 	"github.com/violin/violin/internal/sys/lockfile"
 	"github.com/violin/violin/internal/sys/raw"
@@ -46,7 +47,7 @@ type checkpointHeader struct {
 // identity holds what a resumed training must not change.
 func (t *task) identity() map[string]string {
 	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	for _, f := range t.feed.fields {
+	for _, f := range t.fields() {
 		_, _ = sum.Write(t.set.arrays[f].Data) // a hash takes anything
 	}
 	n, decay := t.net, "auto"
@@ -63,6 +64,9 @@ func (t *task) identity() map[string]string {
 	if t.start != nil {
 		identity["model class"] = t.classChecksum()
 	}
+	if t.MaximalUpdate {
+		identity["layers"] += " with maximal updates"
+	}
 	if t.set.classes != nil {
 		identity["labels"] = "classes"
 	}
@@ -72,20 +76,56 @@ func (t *task) identity() map[string]string {
 	return identity
 }
 
+// agree returns an error unless all ranks are about to do the same training.
+func (t *task) agree() error {
+	if t.ranks == nil {
+		return nil
+	}
+	identity := t.identity()
+	identity["epochs"], identity["use of a checkpoint"] = fmt.Sprint(t.Epochs), fmt.Sprint(t.Checkpoint != "")
+	if err := t.ranks.Same("the data", identity["data"]); err != nil {
+		return err
+	}
+	if err := t.ranks.Same("the kinds of label and of model", fmt.Sprint(slices.Sorted(maps.Keys(identity)))); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(identity)) {
+		if err := t.ranks.Same("the "+key, identity[key]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lock keeps other trainings from the checkpoint, until unlock is called.
+func (t *task) lock() (unlock func(), err error) {
+	if t.ranks.Rank() > 0 {
+		return func() {}, nil
+	}
+	release, err := lockfile.Try(t.Checkpoint + lockSuffix)
+	if errors.Is(err, lockfile.ErrHeld) {
+		return nil, fmt.Errorf("%s: another training is writing to it", t.Checkpoint)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", t.Checkpoint, err)
+	}
+	return func() {
+		release()
+		_ = os.Remove(t.Checkpoint + lockSuffix) // an empty file left behind does no harm
+	}, nil
+}
+
 // openCheckpoint resumes from the file if it belongs to this training. A file of
 // another training is replaced only if that one has ended.
 func (t *task) openCheckpoint() (*checkpoint, error) {
 	if t.Checkpoint == "" {
 		return nil, nil
 	}
-	unlock, err := lockfile.Try(t.Checkpoint + lockSuffix)
-	if errors.Is(err, lockfile.ErrHeld) {
-		return nil, fmt.Errorf("%s: another training is writing to it", t.Checkpoint)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w", t.Checkpoint, err)
+	unlock, err := t.lock()
+	if err = t.ranks.Agree(err); err != nil {
+		return nil, err
 	}
 	c := &checkpoint{t, unlock, t.identity(), time.Now().Add(leastPause)}
-	file, err := safetensors.Open(t.Checkpoint)
+	file, err := safetensors.OpenTogether(t.Checkpoint, t.ranks)
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, nil
 	} else if err == nil {
@@ -130,20 +170,25 @@ func (c *checkpoint) resume(file *safetensors.Reader) error {
 		return nil
 	}
 	c.position = p
-	for i, array := range c.trainer.State() { // in pieces, so that resuming takes no more memory than starting
-		name := fmt.Sprint("state.", i)
+	for name, array := range c.arrays() { // in pieces, so that resuming takes no more memory than starting
 		if !holds(file, name, c.storedType(), c.bytesOf(array)) {
 			return errDamaged
 		} else if _, err := io.Copy(io.NewOffsetWriter(array, 0), file.Bytes(name)); err != nil {
 			return err
 		}
 	}
-	for i, best := range c.best {
-		if err := restore(file, fmt.Sprint("best.", i), c.storedType(), best); err != nil {
-			return err
+	return nil
+}
+
+// arrays returns those that the file holds, by name.
+func (c *checkpoint) arrays() map[string]*engine.Array {
+	named := map[string]*engine.Array{}
+	for i, array := range c.trainer.State() {
+		if named[fmt.Sprint("state.", i)] = array; i < len(c.best) {
+			named[fmt.Sprint("best.", i)] = c.best[i]
 		}
 	}
-	return nil
+	return named
 }
 
 var errDamaged = errors.New("it is damaged")
@@ -169,8 +214,11 @@ func (c *checkpoint) storedType() safetensors.Type {
 }
 
 func (c *checkpoint) writeIfDue() error {
-	if c == nil || time.Now().Before(c.due) {
+	if c == nil {
 		return nil
+	}
+	if due, err := c.ranks.Any(!time.Now().Before(c.due)); !due {
+		return err
 	}
 	began := time.Now()
 	err := c.write(Interrupted)
@@ -190,13 +238,9 @@ func (c *checkpoint) write(stopped Status) error {
 	for _, e := range c.history {
 		losses.Values = append(losses.Values, e.Training, e.Validation)
 	}
-	file := safetensors.File{Metadata: map[string]string{checkpointKey: string(header)}, Tensors: map[string]safetensors.Tensor{"losses": losses}}
-	for i, array := range c.trainer.State() {
-		stored := safetensors.Tensor{Type: c.storedType(), Shape: []int{c.bytesOf(array) / c.dtype.Size()}, Stored: array.Bytes}
-		if file.Tensors[fmt.Sprint("state.", i)] = stored; i < len(c.best) {
-			stored.Stored = func() ([]byte, error) { return c.best[i], nil }
-			file.Tensors[fmt.Sprint("best.", i)] = stored
-		}
+	file := safetensors.File{Metadata: map[string]string{checkpointKey: string(header)}, Tensors: map[string]safetensors.Tensor{"losses": losses}, Ranks: c.ranks}
+	for name, array := range c.arrays() {
+		file.Tensors[name] = safetensors.Tensor{Type: c.storedType(), Shape: []int{c.bytesOf(array) / c.dtype.Size()}, Stored: array}
 	}
 	return file.Write(c.Checkpoint)
 }
@@ -204,6 +248,5 @@ func (c *checkpoint) write(stopped Status) error {
 func (c *checkpoint) close() {
 	if c != nil {
 		c.unlock()
-		_ = os.Remove(c.Checkpoint + lockSuffix) // an empty file left behind does no harm
 	}
 }

@@ -58,7 +58,7 @@ func EvaluateTerms(ctx context.Context, model nets.Fitted, data *Data, on *engin
 			return nil, err
 		}
 	}
-	p, err := evaluate(ctx, on, model, class, s, positions(s.rows), fields, out)
+	p, err := evaluate(ctx, on, model, nil, class, s, positions(s.rows), fields, out)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +139,7 @@ type evaluator struct {
 }
 
 // open is followed by close, whether or not it fails.
-func (e *evaluator) open(on *engine.Backend, model nets.Fitted, class *nets.Class, s *dataset, terms []field) error {
+func (e *evaluator) open(on *engine.Backend, model nets.Fitted, parts arrays, class *nets.Class, s *dataset, terms []field) error {
 	f, err := termFunction(model, class, terms)
 	if err != nil {
 		return err
@@ -148,6 +148,12 @@ func (e *evaluator) open(on *engine.Backend, model nets.Fitted, class *nets.Clas
 		return err
 	}
 	e.feed = feed{set: s, dtype: dtypeOf(f), fields: directionsFor(terms), batch: min(batchRows(model.Net, terms), s.rows)}
+	if e.params, err = parts.like(on, f.Dtype()); err == nil {
+		err = e.params.copyFrom(parts)
+	}
+	if err != nil {
+		return err
+	}
 	for i, shape := range f.Inputs()[:len(model.Values)] {
 		if err := e.params.add(on, e.feed.dtype, shape...); err != nil {
 			return err
@@ -171,11 +177,11 @@ func (e *evaluator) close() {
 }
 
 // evaluate scores the terms on some rows. Unless out is nil, it receives their values.
-// A nil class means that of the model's net.
-func evaluate(ctx context.Context, on *engine.Backend, model nets.Fitted, class *nets.Class, s *dataset, rows []int, terms []field, out *dataset) (*Predictions, error) {
+// A nil class means that of the model's net, and any parts stand for its Values.
+func evaluate(ctx context.Context, on *engine.Backend, model nets.Fitted, parts arrays, class *nets.Class, s *dataset, rows []int, terms []field, out *dataset) (*Predictions, error) {
 	var e evaluator
 	defer e.close()
-	if err := e.open(on, model, class, s, terms); err != nil {
+	if err := e.open(on, model, parts, class, s, terms); err != nil {
 		return nil, err
 	}
 	errs, choices := newTally(s, terms), &classTally{dataset: s, names: model.Classes, places: matchClasses(s.classes, model.Classes)}

@@ -32,6 +32,9 @@ func Fit(ctx context.Context, net nets.Net, data *Data, settings Settings) (Resu
 
 func (t *task) fit(ctx context.Context, data *Data) (Result, error) {
 	defer t.close()
+	if err := t.agree(); err != nil {
+		return Result{}, &InputError{err}
+	}
 	if err := t.open(); err != nil {
 		return Result{}, err
 	}
@@ -40,7 +43,7 @@ func (t *task) fit(ctx context.Context, data *Data) (Result, error) {
 		return Result{}, &InputError{err}
 	}
 	defer saved.close()
-	r := Result{Resumed: max(len(t.history)-1, 0), TrainingRows: len(t.training), ValidationRows: len(t.validation)}
+	r := Result{Resumed: max(len(t.history)-1, 0), TrainingRows: len(t.training), ValidationRows: len(t.validation), on: t.Backend}
 	stopped, failure := t.run(ctx, saved)
 	if stopped == "" {
 		return Result{}, failure
@@ -55,9 +58,9 @@ func (t *task) fit(ctx context.Context, data *Data) (Result, error) {
 	failure = errors.Join(failure, saved.write(stopped))
 	t.close()
 	runtime.GC() // the model is built in the memory that the optimiser had
-	if r.Model, err = t.model(data); err == nil && stopped != Interrupted && len(t.validation) > 0 {
+	if r.Model, r.parts, err = t.model(data); err == nil && stopped != Interrupted && len(t.validation) > 0 {
 		var held *Predictions
-		if held, err = evaluate(context.WithoutCancel(ctx), t.Backend, r.Model, t.givenClass(), t.set, t.validation, t.labels, nil); err == nil {
+		if held, err = evaluate(context.WithoutCancel(ctx), t.Backend, r.Model, r.parts, t.givenClass(), t.set, t.validation, t.labels, nil); err == nil {
 			r.Scores, r.Classification = held.Scores, held.Classification
 		}
 	}
@@ -111,7 +114,7 @@ func (t *task) run(ctx context.Context, saved *checkpoint) (Status, error) {
 		} else if err == nil {
 			err = t.judge()
 		}
-		if err != nil && errors.Is(err, ctx.Err()) {
+		if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 			return Interrupted, err
 		} else if err != nil {
 			return "", err
@@ -142,7 +145,7 @@ func (t *task) epoch(ctx context.Context, saved *checkpoint) error {
 	var args arrays
 	reported := time.Now()
 	return t.feed.each(order[t.Row:], func(rows []int, batch arrays) error {
-		if err := ctx.Err(); err != nil {
+		if err := t.ranks.Cancelled(ctx); err != nil {
 			return err
 		}
 		if time.Since(reported) > reportInterval {
@@ -166,7 +169,7 @@ func (t *task) judge() (err error) {
 		}
 	}
 	if t.record(e) {
-		return t.keepBest()
+		return t.best.copyFrom(t.params)
 	}
 	return nil
 }

@@ -21,6 +21,9 @@ type Settings struct {
 	// Rate is Adam's first learning rate, which is halved whenever progress stalls.
 	// 0 chooses by the net's widths.
 	Rate float64
+	// MaximalUpdate chooses the parametrisation of Yang and Hu (2021), under which the rate that
+	// suits a width of 128 suits any.
+	MaximalUpdate bool
 	// Weights holds each label's weight in the loss, and 1 is meant where it has none.
 	// The errors are relative to the label's own size, so equal weights are balanced.
 	Weights map[Label]float64
@@ -39,7 +42,8 @@ type Settings struct {
 	// from it if it has the same data and settings, Epochs aside.
 	Checkpoint string
 	Seed       uint64
-	Backend    *engine.Backend
+	// Backend may be one that ranks share. They then all call Fit, with the same data and settings.
+	Backend *engine.Backend
 	// Observer, if set, is told of the progress several times a second and after each epoch.
 	Observer func(Progress)
 }
@@ -76,7 +80,8 @@ const (
 // Result is the outcome of a training.
 type Result struct {
 	// Model holds the weights of the best epoch, in the data's own units. It is in
-	// float64 if it was trained so, or if float32 cannot resolve the data.
+	// float64 if it was trained so, or if float32 cannot resolve the data. If ranks split it by width, it has
+	// no Values, which no one rank holds: use [Result.Save].
 	Model nets.Fitted
 	// History holds the losses before training and after each epoch, and Best is the index of Model's.
 	History []Epoch
@@ -90,6 +95,9 @@ type Result struct {
 	// Classification instead.
 	Scores         []Score
 	Classification *ClassScore
+
+	parts arrays // the parameters, if they are split
+	on    *engine.Backend
 }
 
 // InputError is a fault in the data, the net, the settings or the checkpoint. Nothing has been trained or written.
@@ -170,6 +178,10 @@ func (s Settings) withDefaults(net nets.Net, rows int) Settings {
 		s.Patience = new(max(patienceEpochs, patienceSteps/steps))
 	}
 	// Adam moves every weight by about the rate, so a unit's input moves with its fan-in.
-	s.Rate = cmp.Or(s.Rate, baseRate/math.Sqrt(float64(slices.Max(append([]int{baseFanIn, net.Dim}, net.Hidden...)))/baseFanIn))
+	fanIns := []int{baseFanIn, net.Dim}
+	if !s.MaximalUpdate {
+		fanIns = append(fanIns, net.Hidden...)
+	}
+	s.Rate = cmp.Or(s.Rate, baseRate/math.Sqrt(float64(slices.Max(fanIns))/baseFanIn))
 	return s
 }

@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/ranks"
 	"github.com/violin/violin/engine/trainer"
+	"github.com/violin/violin/internal/sys/comm"
 	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
 	"github.com/violin/violin/nets"
@@ -32,7 +34,8 @@ type task struct {
 	meter        *engine.Program // gives the total loss of a batch
 	decay, total arrays          // a scalar each
 	feed         feed
-	best         [][]byte // the parameters of the best epoch
+	best         arrays // the parameters of the best epoch, in main memory
+	ranks        *comm.Group
 	schedule
 }
 
@@ -58,7 +61,10 @@ func newTask(net nets.Net, start *nets.Model, data *Data, settings Settings) (t 
 	if err := settings.check(); err != nil {
 		return nil, err
 	}
-	t = &task{Settings: settings, net: net, start: start}
+	t = &task{Settings: settings, net: net, start: start, ranks: (*comm.Group)(ranks.Of(settings.Backend))}
+	if start != nil && t.MaximalUpdate {
+		return nil, errors.New("MaximalUpdate is for a net; for a model of your own, see trainer.MaximalUpdate")
+	}
 	if t.set, err = data.dataset(); err != nil {
 		return nil, err
 	}

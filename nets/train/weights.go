@@ -2,10 +2,12 @@ package train
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/ranks"
 	"github.com/violin/violin/engine/trainer"
 	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/internal/sys/raw"
@@ -40,6 +42,9 @@ func (t *task) hostBytes() int64 {
 	if t.Backend.Name() == "cpu" {
 		each = 4 * t.dtype.Size()
 	}
+	if ranks.IsByWidth(t.Backend) {
+		count /= float64(t.ranks.Size())
+	}
 	return hostmem.Bytes(count * float64(each))
 }
 
@@ -53,28 +58,35 @@ func (t *task) open() error {
 		return err
 	}
 	var params []trainer.Param
-	for _, p := range t.class.Params() {
-		params = append(params, trainer.Param{Radius: p.Radius, NonPositive: p.NonPositive})
+	for i, p := range t.class.Params() {
+		params = append(params, trainer.Param{Radius: p.Radius, NonPositive: p.NonPositive, RateScale: 1 / t.widening(i)})
 	}
 	if t.trainer, err = trainer.New(penalised, params, trainer.Settings{Rate: t.Rate, NoOutputs: true, Rows: t.Batch, Backend: t.Backend}); err != nil {
 		return err
 	}
 	t.params = t.trainer.Params()
-	for _, p := range t.params {
-		size := t.bytesOf(p)
-		if err := hostmem.Reserve(int64(size)); err != nil {
-			return err
-		}
-		t.best = append(t.best, raw.NewBytes(size))
+	if t.best, err = t.params.like(nil, total.Dtype()); err != nil {
+		return err
 	}
 	if t.meter, err = engine.Compile(total, t.Backend); err != nil {
 		return err
 	}
-	t.feed = feed{set: t.set, units: t.units, dtype: t.dtype, fields: append(directionsFor(t.labels), t.labels...), batch: t.Batch}
+	t.feed = feed{set: t.set, units: t.units, dtype: t.dtype, fields: t.fields(), batch: t.Batch}
 	if err := errors.Join(t.decay.add(t.Backend, t.dtype), t.total.add(t.Backend, t.dtype), t.feed.open(t.Backend)); err != nil {
 		return err
 	}
 	return t.draw()
+}
+
+func (t *task) fields() []field { return append(directionsFor(t.labels), t.labels...) }
+
+// widening returns how many times the base width a weight's fan-in is under the maximal-update parametrisation, or else 1.
+func (t *task) widening(param int) float64 {
+	params := t.class.Params()
+	if !t.MaximalUpdate || !isWeight(params[param]) || param == 0 {
+		return 1
+	}
+	return float64(t.net.Hidden[param*(len(t.net.Hidden)+1)/len(params)-1]) / baseFanIn
 }
 
 func (t *task) bytesOf(a *engine.Array) int { return max(a.Shape().TotalSize(), 1) * t.dtype.Size() }
@@ -104,7 +116,7 @@ func (t *task) draw() error {
 		case layer == len(t.net.Hidden) && !isWeight(p):
 			p.Spread = 0
 		case layer == len(t.net.Hidden):
-			p.Spread *= lastShare
+			p.Spread *= lastShare / math.Sqrt(t.widening(i))
 		case layer == 0 && t.Second == 0:
 			p.Spread *= 1 + detail/float64(t.set.dim)
 		}
@@ -115,21 +127,10 @@ func (t *task) draw() error {
 	return t.trainer.Reset()
 }
 
-func (t *task) keepBest() error {
-	for i, p := range t.params {
-		if _, err := p.ReadAt(t.best[i], 0); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // rewind returns to the best parameters, with an optimiser that remembers nothing.
 func (t *task) rewind() error {
-	for i, p := range t.params {
-		if _, err := p.WriteAt(t.best[i], 0); err != nil {
-			return err
-		}
+	if err := t.params.copyFrom(t.best); err != nil {
+		return err
 	}
 	return t.trainer.Reset()
 }
@@ -137,7 +138,12 @@ func (t *task) rewind() error {
 // meanLoss measures the present parameters on some rows.
 func (t *task) meanLoss(rows []int) (float64, error) {
 	args, total, sum := slices.Clone(t.params), raw.NewBytes(t.dtype.Size()), 0.0
-	err := t.feed.each(rows, func(_ []int, batch arrays) error {
+	sharers := t.ranks
+	if ranks.IsByWidth(t.Backend) {
+		sharers = nil
+	}
+	from, to := sharers.Span(len(rows))
+	err := t.feed.each(rows[from:to], func(_ []int, batch arrays) error {
 		args = append(args[:len(t.params)], batch...)
 		if err := t.meter.RunInto(t.total, args...); err != nil {
 			return err
@@ -146,35 +152,9 @@ func (t *task) meanLoss(rows []int) (float64, error) {
 		sum += raw.Decode[float64](t.dtype, total)[0]
 		return err
 	})
-	return max(sum, 0) / float64(len(rows)), err // rounding can take a cross-entropy below 0
-}
-
-// model returns the best parameters in the data's own units, and lets go of them.
-func (t *task) model(data *Data) (nets.Fitted, error) {
-	f := nets.Fitted{Net: t.net, InputNames: data.InputNames, OutputNames: data.TargetNames, Classes: data.Classes}
-	f.Net.Float64 = f.Net.Float64 || t.units.needsFloat64()
-	for _, stored := range t.best {
-		if err := hostmem.Reserve(int64(len(stored) / t.dtype.Size() * raw.Float64.Size())); err != nil {
-			return f, err
-		}
-		f.Values = append(f.Values, raw.Decode[float64](t.dtype, stored))
+	all := []float64{sum}
+	if err = sharers.Agree(err); err == nil {
+		err = sharers.Sum(raw.Bytes(all), raw.Float64)
 	}
-	if t.best = nil; t.start != nil {
-		return f, nil
-	}
-	layer := func(i int) (weight, bias []float64) {
-		if t.net.Bias {
-			return f.Values[2*i], f.Values[2*i+1]
-		}
-		return f.Values[i], nil
-	}
-	t.units.input.FoldInput(layer(0))
-	t.units.output.FoldOutput(layer(len(t.net.Hidden)))
-	for _, values := range f.Values {
-		for i := 0; i < len(values) && !f.Net.Float64; i++ {
-			values[i] = raw.Float32.Round(values[i])
-		}
-	}
-	_, err := f.Model()
-	return f, err
+	return max(all[0], 0) / float64(len(rows)), err // rounding can take a cross-entropy below 0
 }

@@ -25,6 +25,7 @@ type Device struct {
 	untested Path            // what SelfTest has left until it is needed
 	off      map[Path]string // why each path that was asked for is not in use
 	library  *library
+	link     link
 	indices  indexWatch
 	// failure is the first error that left the card's memory in an unknown state.
 	// Every later call returns it.

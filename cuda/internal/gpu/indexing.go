@@ -125,7 +125,7 @@ type randomStep struct {
 }
 
 func (s *randomStep) bind(rows int) {
-	s.args = kernels.RandomArgs{Count: s.Count.At(rows), Words: s.Words.At(rows), Draws: s.Draws.At(rows)}
+	s.args = kernels.RandomArgs{Count: s.Count.At(rows), Words: s.Words.At(rows), Draws: s.Draws.At(rows), Skipped: s.Skipped}
 }
 
 func (s *randomStep) run() {

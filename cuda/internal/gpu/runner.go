@@ -3,6 +3,7 @@ package gpu
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/violin/violin/cuda/internal/kernels"
 	"github.com/violin/violin/internal/backend"
@@ -62,6 +63,10 @@ func (r *runner) lower(s plan.Step) (step, error) {
 		return &randomStep{runner: r, Random: s}, nil
 	case *plan.Linalg:
 		return newHostStep(r, s)
+	case *plan.StartSum:
+		return newStartSum(r, s), nil
+	case *plan.FinishSum:
+		return finishSum{r.steps[slices.Index(r.plan.Steps, plan.Step(s.Start))].(*startSum)}, nil
 	case *plan.Loop:
 		body, err := newRunner(r.machine, s.Body)
 		return &loopStep{outer: r, Loop: s, body: body}, err

@@ -29,6 +29,7 @@ const WideScatter = 8
 type RandomArgs struct {
 	Keys, To            Address
 	Count, Words, Draws int
+	Skipped             int
 }
 
 // Window is ir.Window.

@@ -28,6 +28,7 @@ type Card struct {
 	staging staging
 	blas    *blas
 	dnn     dnn
+	link    link
 	timer   timer
 }
 

@@ -1,4 +1,4 @@
-// The parts of cuBLAS 12 and 13, and of cuDNN 9, that we use, so that a build needs neither's headers.
+// The parts of cuBLAS 12 and 13, of cuDNN 9 and of NCCL 2 that we use, so that a build needs none of their headers.
 // "make cuda-check-headers" compiles this after the real ones, which refuses any difference.
 #pragma once
 #include <cuda.h>
@@ -7,6 +7,7 @@
 #ifdef VIOLIN_REAL_HEADERS
 #include <cublas_v2.h>
 #include <cudnn.h>
+#include <nccl.h>
 #define CONSTANT(name, value) _Static_assert(name == value, #name);
 #define ENUM(name) _Static_assert(sizeof(name) == sizeof(int), #name);
 #define PERF(name) \
@@ -17,6 +18,9 @@
 #define CONSTANT(name, value) enum { name = value };
 #define ENUM(name) typedef int name;
 #define PERF(name) typedef struct violin_perf name;
+typedef struct {
+  char internal[128];
+} ncclUniqueId;
 #endif
 
 #ifdef __cplusplus
@@ -84,6 +88,18 @@ cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t, int gr
 VIOLIN_PASS(Forward, Fwd, cudnnTensorDescriptor_t, cudnnFilterDescriptor_t, cudnnTensorDescriptor_t)
 VIOLIN_PASS(BackwardData, BwdData, cudnnFilterDescriptor_t, cudnnTensorDescriptor_t, cudnnTensorDescriptor_t)
 VIOLIN_PASS(BackwardFilter, BwdFilter, cudnnTensorDescriptor_t, cudnnTensorDescriptor_t, cudnnFilterDescriptor_t)
+
+typedef struct ncclComm *ncclComm_t;
+ENUM(ncclResult_t) ENUM(ncclDataType_t) ENUM(ncclRedOp_t)
+CONSTANT(ncclSuccess, 0) CONSTANT(ncclSum, 0) CONSTANT(ncclFloat32, 7) CONSTANT(ncclFloat64, 8)
+#ifdef VIOLIN_REAL_HEADERS
+_Static_assert(sizeof(ncclUniqueId) == 128, "ncclUniqueId");
+#endif
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId *);
+ncclResult_t ncclCommInitRank(ncclComm_t *, int size, ncclUniqueId, int rank);
+ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t, ncclRedOp_t, ncclComm_t, cudaStream_t);
+const char *ncclGetErrorString(ncclResult_t);
 
 #ifdef __cplusplus
 }

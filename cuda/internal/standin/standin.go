@@ -1,7 +1,7 @@
 // Package standin reads the counts of the stand-in driver, which is for tests.
 //
 // "make standin" builds src into a libcuda.so.1 that runs the real kernel source on
-// the CPU, and doubles as cuBLAS and cuDNN. It takes its settings from the environment:
+// the CPU, and doubles as cuBLAS, cuDNN and NCCL. It takes its settings from the environment:
 //
 //	STANDIN_CARDS       the number of cards, from 0 to 4 (2)
 //	STANDIN_MEMORY      the bytes on each (2 GiB)

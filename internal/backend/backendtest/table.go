@@ -43,6 +43,9 @@ var examples = map[ir.Op]func(b *ir.Builder, x, y, z *ir.Node) *ir.Node{
 		return b.Mul(x, b.Apply(ir.Select, b.Training(), y, z))
 	},
 	ir.Custom: customExample,
+	ir.AllReduce: func(b *ir.Builder, x, y, _ *ir.Node) *ir.Node {
+		return b.Mul(x, b.AllReduce(b.Mul(x, y), ir.Exchange{}))
+	},
 	ir.Factor: factorExample, ir.Solve: solveExample, ir.Invert: invertExample, ir.Factored: eigenExample,
 }
 

@@ -31,7 +31,7 @@ func (s *randomStep[T]) task(worker, task int) {
 	for at, end := s.span(task); at < end; {
 		row, counter := at/draws, at%draws
 		seed, run := ir.Seed(keys[row*words:][:words]), out[at:min(end, (row+1)*draws)]
-		draw(s.drawer, &s.workers[worker].draws, run, seed, counter)
+		draw(s.drawer, &s.workers[worker].draws, run, seed, s.Skipped+counter)
 		at += len(run)
 	}
 }

@@ -68,6 +68,7 @@ type runner struct {
 
 func newRunner(m *machine, p *plan.Plan) *runner {
 	r := &runner{machine: m, plan: p, buffers: make([]unsafe.Pointer, len(p.Buffers)), owned: make([]scratch, len(p.Buffers))}
+	open := map[*plan.StartSum]*startSum{}
 	for _, s := range p.Steps {
 		var next step
 		switch s := s.(type) {
@@ -83,6 +84,12 @@ func newRunner(m *machine, p *plan.Plan) *runner {
 			next = &thresholdStep{sweeper: newSweeper(r, excess), Threshold: s}
 		case *plan.Tiled:
 			next = newTiledStep(r, s)
+		case *plan.StartSum:
+			open[s] = &startSum{runner: r, StartSum: s}
+			next = open[s]
+		case *plan.FinishSum:
+			next = finishSum{open[s.Start]}
+			delete(open, s.Start)
 		case *plan.Loop:
 			next = &loopStep{outer: r, Loop: s, body: newRunner(m, s.Body)}
 		default:
@@ -91,6 +98,10 @@ func newRunner(m *machine, p *plan.Plan) *runner {
 			} else {
 				next = typedStep[float64](r, s)
 			}
+		}
+		for sum := range open { // any will do
+			next = overlapped{next, sum.Group}
+			break
 		}
 		r.steps = append(r.steps, next)
 	}

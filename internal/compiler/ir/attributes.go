@@ -62,11 +62,11 @@ type Transposes struct{ A, B bool }
 // position is the output that a Result reads.
 type position int
 
-// keyed marks a Random whose keys are final, and guarded a Select that Where made.
-type (
-	keyed   struct{}
-	guarded struct{}
-)
+// keyed marks a Random whose keys are final. It skips the first so many draws of each key.
+type keyed struct{ skipped int }
+
+// guarded marks a Select that Where made.
+type guarded struct{}
 
 func (Source) detail() string        { return "" }
 func (elements) detail() string      { return "" }

@@ -2,7 +2,10 @@ package ir
 
 import (
 	"fmt"
+	"hash/crc32"
 	"strings"
+
+	"github.com/violin/violin/internal/sys/raw"
 )
 
 // String lists the function, one node a line.
@@ -45,4 +48,15 @@ func (n *Node) Describe() string {
 		return n.Op.String() + n.Attributes.detail()
 	}
 	return n.Op.String()
+}
+
+// Digest is the same for functions that compute the same in the same way, constants included.
+func (f *Func) Digest() uint32 {
+	sum := crc32.NewIEEE()
+	sum.Write([]byte(f.String()))
+	f.has(func(n *Node) bool {
+		sum.Write(raw.Bytes(n.Data()))
+		return false
+	})
+	return sum.Sum32()
 }

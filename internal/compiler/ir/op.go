@@ -71,6 +71,8 @@ const (
 	Invert   // the inverse of a positive definite matrix, from it and its factor
 	Factored // its first operand, with the derivative that it has as a function of a matrix
 
+	AllReduce // the sum over the ranks of a job
+
 	OpCount
 )
 

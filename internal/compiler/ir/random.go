@@ -76,7 +76,7 @@ func randomShape(b *Builder, n *Node, in []*Node) *Node {
 func randomValue(n *Node, in [][]float64, out []float64) error {
 	words, draws := int(n.In[0].Shape[1]), int(n.Shape[1])
 	for i := range out {
-		out[i] = Uniform(Seed(in[0][i/draws*words:][:words]), i%draws)
+		out[i] = Uniform(Seed(in[0][i/draws*words:][:words]), n.Skipped()+i%draws)
 	}
 	return nil
 }
@@ -86,7 +86,16 @@ func (f *Func) Draws() bool { return slices.ContainsFunc(f.nodes, (*Node).Draws)
 
 // Draws is the same for one node.
 func (n *Node) Draws() bool {
-	return n.Op == Random && n.Attributes != keyed{} || n.Op == Loop && n.Scan().Body.Draws()
+	_, final := n.Attributes.(keyed)
+	return n.Op == Random && !final || n.Op == Loop && n.Scan().Body.Draws()
+}
+
+// Skipped returns the counter of a Random's first draw.
+func (n *Node) Skipped() int { return attributes[keyed](n).skipped }
+
+// LaterDraws returns count draws of each of the final keys, from a counter on.
+func (b *Builder) LaterDraws(keys *Node, first int, count Dim) *Node {
+	return b.random(keys, count, keyed{first})
 }
 
 // Subkeyed returns f with a further input of whole numbers, which extend every key

@@ -34,6 +34,7 @@ func init() {
 		Pad:       linearOp("pad", padShape, placeValue, padAdjoint, mapper.lift),
 		Concat:    linearOp("concat", concatShape, placeValue, concatAdjoint, mapper.lift),
 		Sum:       linearOp("sum", reduceShape, sumValue, sumAdjoint, mapper.lift),
+		AllReduce: linearOp("allreduce", allReduceShape, allReduceValue, allReduceAdjoint, mapper.lift),
 
 		ReduceMax: reductionOp("reducemax", reduceShape, maxValue, maxShares, mapper.lift),
 		Threshold: reductionOp("threshold", thresholdShape, thresholdValue, thresholdShares, leading(stackedBatch)),

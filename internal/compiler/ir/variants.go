@@ -7,6 +7,7 @@ import "fmt"
 type Variants[T any] struct {
 	f        *Func
 	symbolic bool
+	fixed    bool // the rows decide too
 	build    func(planned *Func) (T, error)
 	made     map[string]T      // by the lengths that decide
 	keys     map[string]string // those, by the lengths of all the axes
@@ -16,6 +17,9 @@ type Variants[T any] struct {
 func NewVariants[T any](f *Func, build func(planned *Func) (T, error)) *Variants[T] {
 	return &Variants[T]{f: f, symbolic: f.Symbolic(), build: build, made: map[string]T{}, keys: map[string]string{}}
 }
+
+// Fix makes a variant for each number of rows too.
+func (v *Variants[T]) Fix() { v.symbolic, v.fixed = true, true }
 
 // Many reports whether the variant depends on the lengths at all.
 func (v *Variants[T]) Many() bool { return v.symbolic }
@@ -29,8 +33,10 @@ func (v *Variants[T]) For(all Lengths) (made T, err error) {
 	if key, known := v.keys[name]; known {
 		return v.made[key], nil
 	}
-	var deciding Lengths
-	if v.symbolic {
+	deciding := all
+	if v.fixed {
+		key = name
+	} else if v.symbolic {
 		if deciding, err = v.f.Deciding(all); err != nil {
 			return made, err
 		}

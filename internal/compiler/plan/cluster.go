@@ -102,12 +102,18 @@ func clusterNodes(target Target, f *ir.Func) *graph {
 	for _, out := range f.Outputs() {
 		g.output[out.Storage().ID] = true
 	}
+	sumDepth := 0
 	for _, n := range slices.Backward(f.Nodes()) {
 		if n.Op == ir.Const || !g.output[n.ID] && len(g.readers[n.ID]) == 0 {
 			continue
 		}
 		operands, needs := g.operandsOf(n)
 		g.operands[n.ID], g.home[n.ID] = operands, g.place(n, needs)
+		if c := g.home[n.ID]; n.Turn() > 0 {
+			// Ranks whose parts differ in size may fuse differently, and must still start their sums in one order.
+			c.depth = max(c.depth, sumDepth)
+			sumDepth = c.depth
+		}
 		for _, o := range operands {
 			if o.access != Immediate {
 				g.readers[o.source.ID] = append(g.readers[o.source.ID], reader{n, fusable(n) && o.inline()})

@@ -86,7 +86,9 @@ func (e *emitter) step(g *group) (Step, error) {
 	case ir.ArgMax:
 		return &ArgMax{In: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Planes: n.Shape[0], Window: n.Window()}, nil
 	case ir.Random:
-		return &Random{Keys: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Count: n.Shape[0], Words: n.In[0].Shape[1], Draws: n.Shape[1]}, nil
+		return &Random{Keys: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Skipped: n.Skipped(), Count: n.Shape[0], Words: n.In[0].Shape[1], Draws: n.Shape[1]}, nil
+	case ir.AllReduce:
+		return &StartSum{In: e.bufferOf(n.In[0]), Out: e.bufferOf(n), Size: n.Shape.Size(), Group: n.Exchange().Group}, nil
 	case ir.Factor, ir.Solve, ir.Invert:
 		return e.linalg(n), nil
 	case ir.Loop:

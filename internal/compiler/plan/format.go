@@ -84,6 +84,10 @@ func Describe(step Step) string {
 		return fmt.Sprintf("argmax of %v planes", s.Planes)
 	case *Random:
 		return fmt.Sprintf("random %v x %v", s.Count, s.Draws)
+	case *StartSum:
+		return fmt.Sprintf("start the sum of %v over ranks", s.Size)
+	case *FinishSum:
+		return fmt.Sprintf("finish the sum of %v over ranks", s.Start.Size)
 	case *Linalg:
 		return s.String()
 	case *Copy:

@@ -42,7 +42,7 @@ func (t *timetable) hoist(c *cluster) bool {
 	switch host := t.host(c, arrays, ready); {
 	case host > 0:
 		t.enter(c, host)
-	case !slices.ContainsFunc(t.groups[ready:], func(g *group) bool { return !fusable(g.nodes[0]) }):
+	case !slices.ContainsFunc(t.groups[ready:], func(g *group) bool { return !fusable(g.nodes[0]) && g.nodes[0].Op != ir.AllReduce }):
 		return false // it would hardly move, and may share a step where it is
 	default:
 		t.start(c).follows = ready

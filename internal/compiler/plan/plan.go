@@ -46,7 +46,7 @@ func (p *Plan) WorkBytes(rows int) int64 {
 }
 
 // Step is a *Fused, *Product, *Copy, *Threshold, *Loop, *Gather, *Scatter, *Conv,
-// *ArgMax, *Random or *Tiled.
+// *ArgMax, *Random, *Tiled, *Channelwise, *Linalg, *StartSum or *FinishSum.
 type Step interface {
 	// each calls visit with every buffer number in the step.
 	each(visit func(buffer *int, how use))
@@ -278,7 +278,10 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 	if f.Symbolic() {
 		return nil, errors.New("the function must be compiled for each length of its varying axes, which cannot be done here; use Fix")
 	}
-	f, err := f.Bare()
+	f, err := f.Numbered()
+	if err == nil {
+		f, err = f.Bare()
+	}
 	if err == nil {
 		f, err = f.Collected()
 	}
@@ -309,6 +312,9 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 		return nil, err
 	}
 	lowered, regions, err := t.outlineNorms(lowered)
+	if err == nil {
+		lowered, err = lowered.InTurns()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -320,5 +326,6 @@ func (t Target) Build(f *ir.Func, state int) (*Plan, error) {
 	}
 	e.storeInPlace()
 	e.attachEpilogues(state)
+	e.overlapSums()
 	return e.finish(state)
 }

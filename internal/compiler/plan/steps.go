@@ -102,9 +102,9 @@ func (a *ArgMax) join(next Step) bool {
 }
 
 // Random gives, for each of Count keys of so many Words, a row of Draws values:
-// ir.Uniform(ir.Seed(key), column).
+// ir.Uniform(ir.Seed(key), Skipped+column).
 type Random struct {
-	Keys, Out           int
+	Keys, Out, Skipped  int
 	Count, Words, Draws ir.Dim
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/violin/violin/internal/sys/comm"
 	"github.com/violin/violin/internal/sys/hostmem"
 )
 
@@ -37,6 +38,22 @@ func Open(path string) (*Reader, error) {
 	return r, nil
 }
 
+// OpenTogether is Open on every rank of a group. It is an error unless they all find the same header, or all find no file.
+func OpenTogether(path string, g *comm.Group) (*Reader, error) {
+	r, err := Open(path)
+	found := "none that it can open"
+	if err == nil && g != nil {
+		found = fmt.Sprintf("one with the digest %.8x", sha256.Sum256(fmt.Append(nil, r.File)))
+	}
+	if unlike := g.Same("the file "+path+", which must be on a disk that they share", found); unlike != nil {
+		if err == nil {
+			_ = r.Close() // it was only read
+		}
+		return nil, unlike
+	}
+	return r, err
+}
+
 func newReader(source io.ReaderAt, size int64) (*Reader, error) {
 	text, err := readHeader(source, size)
 	if err != nil {
@@ -46,7 +63,7 @@ func newReader(source io.ReaderAt, size int64) (*Reader, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the header is damaged: %w", err)
 	}
-	r := &Reader{File: File{metadata, map[string]Tensor{}}, stored: map[string]*io.SectionReader{}}
+	r := &Reader{File: File{Metadata: metadata, Tensors: map[string]Tensor{}}, stored: map[string]*io.SectionReader{}}
 	start := 8 + int64(len(text))
 	for _, e := range entries {
 		if r.Tensors[e.name], err = e.describe(uint64(size - start)); err != nil {

@@ -2,20 +2,23 @@
 package safetensors
 
 import (
+	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 
 	"github.com/nlpodyssey/safetensors"
 
 	"github.com/violin/violin/internal/sys/atomicfile"
+	"github.com/violin/violin/internal/sys/comm"
 )
 
 // File is what a safetensors file holds.
 type File struct {
 	Metadata map[string]string
 	Tensors  map[string]Tensor
+	// Ranks, unless it is nil, all call Write. They all read the tensors, and the first writes them.
+	Ranks *comm.Group
 }
 
 // Tensor holds its values in row-major order. Type is how the file stores them.
@@ -24,42 +27,68 @@ type Tensor struct {
 	Shape  []int
 	Values []float64
 	// Stored, if set, stands for Values in a file that is written. It gives the bytes
-	// when their turn comes, so that large tensors need not all be in memory at once.
-	Stored func() ([]byte, error)
+	// when their turn comes, so that a large tensor need never be whole in memory.
+	Stored io.WriterTo
 }
 
 // Write replaces the file at path in one step.
-func (f File) Write(path string) error {
-	var failure error
-	views := make(map[string]view, len(f.Tensors))
-	for name, t := range f.Tensors {
-		views[name] = view{t, name, &failure}
+func (f File) Write(path string) (err error) {
+	encoded := false
+	if f.Ranks.Rank() == 0 {
+		err = atomicfile.Write(path, func(w io.Writer) error {
+			encoded = true
+			return f.encode(w)
+		})
 	}
-	return atomicfile.Write(path, func(w io.Writer) error {
-		err := safetensors.SerializeToWriter(views, f.Metadata, w)
-		return errors.Join(failure, err)
-	})
+	if !encoded && f.Ranks != nil {
+		err = cmp.Or(err, f.encode(io.Discard))
+	}
+	return f.Ranks.Agree(err)
+}
+
+func (f File) encode(w io.Writer) error {
+	out, views := &output{to: w}, make(map[string]view, len(f.Tensors))
+	for name, t := range f.Tensors {
+		views[name] = view{t, name, out}
+	}
+	err := safetensors.SerializeToWriter(views, f.Metadata, out)
+	return cmp.Or(out.err, err)
+}
+
+// output keeps its first error and goes on taking bytes, since other ranks wait for this one to read every tensor.
+type output struct {
+	to  io.Writer
+	err error
+}
+
+func (o *output) Write(data []byte) (int, error) {
+	if o.err == nil {
+		_, o.err = o.to.Write(data)
+	}
+	return len(data), nil
 }
 
 // view encodes a tensor only when the writer comes to it.
 type view struct {
-	tensor  Tensor
-	name    string
-	failure *error
+	tensor Tensor
+	name   string
+	out    *output
 }
 
 func (v view) DType() safetensors.DType { return dtypes[v.tensor.Type] }
 
+// Data writes the bytes itself, piece by piece, where the library would write what it returns.
 func (v view) Data() []byte {
-	data, err := v.tensor.Type.encode(v.tensor.Values), error(nil)
-	if v.tensor.Stored != nil {
-		data, err = v.tensor.Stored()
+	source := v.tensor.Stored
+	if source == nil {
+		source = bytes.NewReader(v.tensor.Type.encode(v.tensor.Values))
 	}
-	if err == nil && uint64(len(data)) != v.DataLen() {
-		err = fmt.Errorf("tensor %q has shape %v and %d values", v.name, v.tensor.Shape, len(data)/v.tensor.Type.size())
+	written, err := source.WriteTo(v.out)
+	if err == nil && uint64(written) != v.DataLen() {
+		err = fmt.Errorf("tensor %q has shape %v and %d values", v.name, v.tensor.Shape, int(written)/v.tensor.Type.size())
 	}
-	*v.failure = cmp.Or(*v.failure, err)
-	return data
+	v.out.err = cmp.Or(v.out.err, err)
+	return nil
 }
 
 func (v view) DataLen() uint64 {

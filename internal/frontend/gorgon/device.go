@@ -127,3 +127,6 @@ func (r *runner) Run(rows int, args []backend.View) (err error) {
 }
 
 func (r *runner) Free() {}
+
+// Sums implements backend.Compiled. The tape machine takes them one at a time, in an order of its own.
+func (compiled) Sums() string { return "" }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/internal/sys/comm"
 )
 
 // Block is how many vectors a method sends through the data at once, if it can choose.
@@ -28,6 +29,8 @@ type Sum struct {
 	// until the next call. Both are nil if there is no data.
 	Lengths func(batch int) ir.Lengths
 	Read    func(batch int) ([][]byte, error)
+	// Ranks, unless it is nil, share out the batches.
+	Ranks *comm.Group
 	// Cache bounds the bytes that are kept from pass to pass; 0 means a default.
 	Cache int64
 	// Progress, unless it is nil, is told the products so far after each pass.
@@ -41,6 +44,8 @@ type Operator struct {
 	parts    []int
 	products int
 	progress func(products int)
+	ranks    *comm.Group
+	idle     bool // this rank has no batch
 }
 
 // NewOperator compiles a sum for a device, and copies its fixed inputs there.
@@ -50,7 +55,7 @@ func NewOperator(device backend.Device, sum Sum) (*Operator, error) {
 		o.parts, dim = append(o.parts, int(part.Shape.Size())), dim+int(part.Shape.Size())
 	}
 	o.Space = NewSpace(device, sum.Term.DType(), dim)
-	o.feed = newFeed(o.Space, sum)
+	o.feed = newFeed(o.Space, o.share(sum))
 	if o.note(o.Refresh()); o.err != nil {
 		defer o.Free()
 		return nil, o.err
@@ -63,6 +68,9 @@ func (o *Operator) Refresh() error {
 	for _, array := range o.feed.sum.Live {
 		if err := array.Check(); err != nil {
 			return fmt.Errorf("a live parameter was closed or moved: %w", err)
+		}
+		if array.Split().Split() {
+			return fmt.Errorf("a live parameter must be whole: %w", backend.ErrSplit)
 		}
 		if !backend.ShareMemory(array.Device(), o.device) {
 			return fmt.Errorf("the live parameters are on another back end (%s) than the operator (%s)", array.Device().Name(), o.device.Name())
@@ -83,10 +91,10 @@ func (o *Operator) Products() int { return o.products }
 // Apply sets each of out to the product with a vector of in, in one pass over the data.
 // It returns the error that has stuck, if any.
 func (o *Operator) Apply(ctx context.Context, out, in []Vector) error {
-	if o.feed.sum.Batches > 1 {
+	if o.feed.sum.Batches > 1 || o.idle {
 		o.Zero(out...)
 	}
-	for batch := 0; batch < o.feed.sum.Batches && o.err == nil; batch++ {
+	for batch := 0; batch < o.feed.sum.Batches && !o.idle && o.err == nil; batch++ {
 		rows, given := o.feed.load(batch)
 		for i := range in {
 			if o.note(ctx.Err()); o.err != nil {
@@ -99,7 +107,7 @@ func (o *Operator) Apply(ctx context.Context, out, in []Vector) error {
 			}
 		}
 	}
-	if o.err != nil {
+	if o.sumRanks(out); o.err != nil {
 		return o.err
 	}
 	if o.products += len(in); o.progress != nil {

@@ -215,8 +215,9 @@ struct RandomArgs {
   Int count;
   Int words;
   Int draws;
+  Int skipped;
 };
-static_assert(sizeof(RandomArgs) == 40, "differs from Go's");
+static_assert(sizeof(RandomArgs) == 48, "differs from Go's");
 
 struct Window {
   Int image[2];

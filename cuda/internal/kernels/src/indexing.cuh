@@ -97,6 +97,6 @@ template <class T> INLINE void draw(const RandomArgs& a) {
     const Int key = i / a.draws, m = i - key * a.draws;
     unsigned long long seed = 0;
     ROLLED for (Int word = 0; word < a.words; word++) seed = mix(seed + golden + Int(global<T>(a.keys)[key * a.words + word]));
-    global<T>(a.to)[i] = (T(unsigned(mix(seed + (m + 1) * golden) >> 41)) + T(0.5)) * T(0x1p-23);
+    global<T>(a.to)[i] = (T(unsigned(mix(seed + (a.skipped + m + 1) * golden) >> 41)) + T(0.5)) * T(0x1p-23);
   }
 }

@@ -122,6 +122,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice card) { return *context = contexts + card, on_card(card); }
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, on_card(0); }
+CUresult cuCtxGetDevice(CUdevice* card) { return in_context([=] { return *card = current - contexts, CUDA_SUCCESS; }); }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return in_context([&] { return *total = capacity(), *free = capacity() - current->held, CUDA_SUCCESS; });

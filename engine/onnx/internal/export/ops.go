@@ -50,7 +50,7 @@ func (b body) translate(n *ir.Node) value {
 	switch {
 	case n.Op == ir.Fill:
 		return value{name: b.number(n.Value())}
-	case n.Op == ir.Broadcast, n.Op == ir.Stop, n.Op == ir.Custom:
+	case n.Op == ir.Broadcast, n.Op == ir.Stop, n.Op == ir.Custom, n.Op == ir.AllReduce && n.Exchange().Group == nil:
 		return b.value(n.In[0])
 	case n.Op == ir.Result:
 		if b.loops[n.In[0]] == nil {
