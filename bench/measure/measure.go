@@ -12,7 +12,9 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/internal/sys/comm"
 	"github.com/violin/violin/internal/sys/hostmem"
+	"github.com/violin/violin/internal/sys/raw"
 	"github.com/violin/violin/nets"
 )
 
@@ -67,10 +69,13 @@ type Repeat func(n int) error
 // Seconds returns the median time of one go, for each job. The jobs take turns in
 // blocks of about 50 ms, so that a drifting machine treats them alike.
 func Seconds(ctx context.Context, jobs ...Repeat) ([]float64, error) {
-	return secondsInBlocks(ctx, 0.05, jobs)
+	return secondsInBlocks(ctx, nil, usualBlock, jobs)
 }
 
-func secondsInBlocks(ctx context.Context, block float64, jobs []Repeat) ([]float64, error) {
+const usualBlock = 0.05
+
+// secondsInBlocks gives ranks that work together the mean of their times, so that they all choose alike.
+func secondsInBlocks(ctx context.Context, g *comm.Group, block float64, jobs []Repeat) ([]float64, error) {
 	const rounds, patience = 11, 2.0
 	counts, samples, spent := slices.Repeat([]int{1}, len(jobs)), make([][]float64, len(jobs)), make([]float64, len(jobs))
 	for round := -3; round < rounds; round++ { // the first three warm up, and size the blocks
@@ -79,10 +84,14 @@ func secondsInBlocks(ctx context.Context, block float64, jobs []Repeat) ([]float
 				continue
 			}
 			began := time.Now()
-			if err := job(counts[i]); err != nil || ctx.Err() != nil {
-				return nil, cmp.Or(err, ctx.Err())
+			if err := job(counts[i]); err != nil {
+				return nil, err
 			}
-			elapsed := max(time.Since(began).Seconds(), 1e-7)
+			total := []float64{time.Since(began).Seconds()}
+			if err := cmp.Or(g.Cancelled(ctx), g.Sum(raw.Bytes(total), raw.Float64)); err != nil {
+				return nil, err
+			}
+			elapsed := max(total[0]/float64(g.Size()), 1e-7)
 			if spent[i] += elapsed; round < 0 {
 				counts[i] = max(1, int(block*float64(counts[i])/elapsed))
 			} else {

@@ -56,7 +56,7 @@ func OrderCosts(ctx context.Context, c Case, weights [][]float64) ([]OrderCost, 
 		costs[k].Bytes = j.bytes
 	}
 	const block = 0.01 // seconds, short since there are many of these jobs
-	seconds, err := secondsInBlocks(ctx, block, repeats)
+	seconds, err := secondsInBlocks(ctx, nil, block, repeats)
 	for k, s := range seconds {
 		costs[k].Seconds, costs[k].TimeRatio = s, s/seconds[0]
 	}

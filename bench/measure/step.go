@@ -7,7 +7,9 @@ import (
 	"math/rand/v2"
 	"runtime"
 
+	"github.com/violin/violin/engine/ranks"
 	"github.com/violin/violin/internal/search/domain"
+	"github.com/violin/violin/internal/sys/comm"
 	"github.com/violin/violin/nets/learn"
 )
 
@@ -63,7 +65,7 @@ type Speed struct {
 	GFLOPS  float64 `json:"gflops"`
 	// Allocations counts those of the whole process in a steady step, rounded down.
 	Allocations uint64 `json:"allocs_per_step"`
-	// Bytes is all that the learner holds on its device.
+	// Bytes is all that the learner holds on its device, on one rank.
 	Bytes int64 `json:"device_bytes"`
 }
 
@@ -74,7 +76,7 @@ func StepSpeed(ctx context.Context, c Case, rule learn.Rule) (Speed, error) {
 		return Speed{}, err
 	}
 	defer step.Close()
-	seconds, err := Seconds(ctx, step.Repeat)
+	seconds, err := secondsInBlocks(ctx, (*comm.Group)(ranks.Of(c.Backend)), usualBlock, []Repeat{step.Repeat})
 	if err != nil {
 		return Speed{}, err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/violin/violin/internal/file/chart"
 	"github.com/violin/violin/internal/file/table"
 	"github.com/violin/violin/internal/sys/atomicfile"
+	"github.com/violin/violin/internal/sys/comm"
 	"github.com/violin/violin/internal/sys/hostmem"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/nets/learn"
@@ -26,10 +28,10 @@ func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "bench", Short: "Measure the engine on this machine", Example: "  violin bench step --dim 1024 --width 4096 --batch 64",
 		RunE: func(*cobra.Command, []string) error {
-			return badInput(errors.New("bench takes step, hessian, profile or width"))
+			return badInput(errors.New("bench takes step, hessian, profile, width or rates"))
 		},
 	}
-	cmd.AddCommand(benchStepCommand(), benchHessianCommand(), benchProfileCommand(), benchWidthCommand())
+	cmd.AddCommand(benchStepCommand(), benchHessianCommand(), benchProfileCommand(), benchWidthCommand(), benchRatesCommand())
 	return cmd
 }
 
@@ -80,7 +82,7 @@ func (f *benchFlags) open(c *console) (s benchSetting, err error) {
 	if err == nil && f.out != "" {
 		err = badInput(os.MkdirAll(f.out, 0o777))
 	}
-	return benchSetting{f.Net.Dim, f.Batch, f.Net.Activation, f.precision, f.Backend.Name(), f.Backend.Kernel()}, err
+	return benchSetting{f.Net.Dim, f.Batch, f.Net.Activation, f.precision, c.describe(f.Backend), f.Backend.Kernel()}, err
 }
 
 // openBackend chooses the device for steps of so many operations.
@@ -90,7 +92,10 @@ func (f *benchFlags) openBackend(c *console, operations float64) (err error) {
 		f.Backend, err = c.openDevice(f.device, operations)
 		return err
 	case f.device == "auto" || f.device == "cpu":
-		f.Backend, err = engine.CPU(f.cpu)
+		f.cpu.Threads = cmp.Or(f.cpu.Threads, (*comm.Group)(c.ranks).Threads())
+		if f.Backend, err = engine.CPU(f.cpu); err == nil {
+			f.Backend, err = c.share(f.Backend)
+		}
 		return badInput(err)
 	}
 	return badInput(errors.New("--threads and --kernel apply to the CPU alone"))
@@ -111,7 +116,7 @@ func (o benchOutput[Report]) deliver(c *console, f *benchFlags) (err error) {
 	} else {
 		err = c.table(o.text...)
 	}
-	if f.out == "" {
+	if f.out == "" || c.ranks.Rank() > 0 {
 		return err
 	}
 	path := filepath.Join(f.out, o.name)
@@ -177,6 +182,7 @@ func benchStepCommand() *cobra.Command {
 		},
 	}
 	f.add(cmd, 1024, 32)
+	addSplitFlag(cmd, byWidth)
 	cmd.Flags().StringVar(&rule, "learner", "adam", "the update: adam, projected (Adam, then onto L1 balls) or eg (exponentiated gradient)")
 	return cmd
 }

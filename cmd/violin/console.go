@@ -19,6 +19,7 @@ import (
 
 // console prints results on standard output, and progress and notices on standard error.
 type console struct {
+	*job
 	stdout, stderr io.Writer
 	mutex          sync.Mutex
 	bar            *progressbar.ProgressBar
@@ -26,7 +27,7 @@ type console struct {
 }
 
 func newConsole(cmd *cobra.Command) *console {
-	return &console{stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr()}
+	return &console{job: jobOf(cmd.Context()), stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr()}
 }
 
 const redraw = 100 * time.Millisecond

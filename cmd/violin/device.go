@@ -24,16 +24,40 @@ var precisions = map[string]cuda.Precision{"": cuda.Float32, "+tf32": cuda.TF32,
 // openDevice returns the back end that --device names. work is about the number of
 // floating-point operations in one training step, which tells auto whether a GPU pays.
 func (c *console) openDevice(spec string, work float64) (*engine.Backend, error) {
+	own, err := c.ownDevice(spec, work/float64(c.ranks.Size()))
+	if err != nil {
+		return nil, err
+	}
+	if own == nil && c.ranks == nil {
+		return engine.CPU(engine.CPUSettings{})
+	}
+	return c.share(own)
+}
+
+// ownCard returns the index of this rank's GPU.
+func (c *console) ownCard() int {
+	if c.ranks == nil {
+		return 0
+	}
+	cards, _ := cuda.Cards() // opening the first gives the reason why there is none
+	return c.ranks.LocalRank() % max(len(cards), 1)
+}
+
+// ownDevice returns nil for the CPU.
+func (c *console) ownDevice(spec string, work float64) (*engine.Backend, error) {
 	switch parts := cudaSpec.FindStringSubmatch(spec); {
 	case parts != nil:
-		index, _ := strconv.Atoi("0" + parts[1]) // the pattern admits only digits
+		index, err := strconv.Atoi(parts[1])
+		if err != nil { // the pattern admits only digits, or none
+			index = c.ownCard()
+		}
 		backend, err := openCard(cuda.Settings{Index: index, Precision: precisions[parts[2]]})
 		if err != nil {
 			return nil, badInput(fmt.Errorf("--device %s: %w", spec, err))
 		}
 		return backend, nil
 	case spec == "auto" && cuda.Built:
-		backend, err := gpuFor(work)
+		backend, err := c.gpuFor(work)
 		if err == nil {
 			return backend, nil
 		}
@@ -41,15 +65,15 @@ func (c *console) openDevice(spec string, work float64) (*engine.Backend, error)
 	case spec != "auto" && spec != "cpu":
 		return nil, badInput(fmt.Errorf("--device must be auto, cpu, cuda or cuda:N, the last two alone or with +tf32 or +bf16, not %q", spec))
 	}
-	return engine.CPU(engine.CPUSettings{})
+	return nil, nil
 }
 
 // gpuFor looks at the size first, since starting the driver can take longer than a small job.
-func gpuFor(work float64) (*engine.Backend, error) {
+func (c *console) gpuFor(work float64) (*engine.Backend, error) {
 	if work < gpuWork {
 		return nil, fmt.Errorf("this job is too small to gain from a GPU (%.2g operations a step, under %.2g)", work, gpuWork)
 	}
-	return openCard(cuda.Settings{})
+	return openCard(cuda.Settings{Index: c.ownCard()})
 }
 
 // openCard lets the back end's notices, which go to the standard logger, look like the command's own.

@@ -54,6 +54,7 @@ func main() {
 
 // execute runs a command line and returns its exit status.
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	var j job
 	started := false // until then, an error is about the flags
 	root := &cobra.Command{
 		Use:           "violin",
@@ -61,7 +62,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Example:       "  violin run sparse-net --compare\n  violin optimize --dim 10 --budget 300 --bounds -1:1 -- ./simulator",
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), spare(allInputs(cmd), replaced(cmd)...))
+			err := errors.Join(j.join(cmd), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), spare(allInputs(cmd), replaced(cmd)...))
 			started = err == nil
 			return err
 		},
@@ -70,16 +71,17 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	err := root.ExecuteContext(ctx)
-	if err == nil {
+	err := root.ExecuteContext(context.WithValue(ctx, jobKey{}, &j))
+	interrupted := err != nil && ctx.Err() != nil || j.ranks != nil && errors.Is(err, context.Canceled) // another rank's signal
+	if interrupted {
+		err = errors.New("interrupted")
+	}
+	switch err = j.leave(err, func(err error) { _, _ = fmt.Fprintln(stderr, "violin:", oneLine(err)) }); {
+	case err == nil:
 		return 0
-	}
-	if ctx.Err() != nil {
-		_, _ = fmt.Fprintln(stderr, "violin: interrupted")
+	case interrupted:
 		return exitInterrupted
-	}
-	_, _ = fmt.Fprintln(stderr, "violin:", oneLine(err))
-	if !started || isBadInput(err) {
+	case !started || isBadInput(err):
 		return exitBadInput
 	}
 	return exitFailed

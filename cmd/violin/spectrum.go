@@ -63,6 +63,9 @@ either of those against the array that --target names, or the output that --loss
 			if cmd.Flags().Changed("batch") && f.batch < 1 {
 				return badInput(fmt.Errorf("--batch must be at least 1, not %d", f.batch))
 			}
+			if jobOf(cmd.Context()).split == byWidth {
+				return badInput(errors.New("spectrum splits the data's rows, and not the width"))
+			}
 			f.topGiven, f.probesGiven = cmd.Flags().Changed("top"), cmd.Flags().Changed("probes")
 			if f.density != "" && !cmd.Flags().Changed("density-probes") {
 				f.densityProbes = densityProbes
@@ -86,6 +89,7 @@ either of those against the array that --target names, or the output that --loss
 	flags.StringVar(&f.density, "density", "", "a PNG `file` for a plot of the spectral density")
 	flags.IntVar(&f.densityProbes, "density-probes", 0, fmt.Sprintf("the random vectors for the density, each of %d products (default %d with --density)", densityNodes, densityProbes))
 	flags.IntVar(&f.batch, "batch", 0, "the rows in memory at a time (default 256, or fewer for a large model)")
+	addSplitFlag(cmd, byRows)
 	flags.BoolVar(&f.job, "job", false, "DATA is a job from the Python package")
 	_ = flags.MarkHidden("job") // fails only for an unknown flag
 	flags.Uint32Var(&f.cache, "cache", 0, "the `MiB` that may keep the activations of all rows, for faster products (default four times the model's size)")
@@ -219,7 +223,7 @@ func (f *spectrumFlags) run(cmd *cobra.Command, modelPath, dataPath string) erro
 	if err := s.measure(ctx); err != nil {
 		return err
 	}
-	s.report.Device, s.report.Products, s.report.Seconds = s.settings.Backend.Name(), s.operator.Products(), time.Since(began).Seconds()
+	s.report.Device, s.report.Products, s.report.Seconds = c.describe(s.settings.Backend), s.operator.Products(), time.Since(began).Seconds()
 	if !s.report.Converged {
 		c.notice("the eigenvalues have not all converged; raise --max-products or --tolerance")
 	}
@@ -228,7 +232,7 @@ func (f *spectrumFlags) run(cmd *cobra.Command, modelPath, dataPath string) erro
 	} else {
 		err = s.report.print(c)
 	}
-	return errors.Join(err, s.save())
+	return errors.Join(err, c.once(s.save))
 }
 
 // spectrumStudy is one run of the command.

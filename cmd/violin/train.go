@@ -107,6 +107,8 @@ ONNX if its name ends in .onnx, and otherwise a saved model.`,
 	flags.IntVar(&s.Epochs, "epochs", 0, "the most passes over the data (default 200, or as many as make 50,000 steps)")
 	flags.IntVar(&s.Batch, "batch", 0, "the rows in a step (default 32 to 256, by the data's size)")
 	flags.Float64Var(&s.Rate, "learning-rate", 0, "Adam's first `rate`, also spelt --lr (default 0.01, or less for a wide net)")
+	flags.BoolVar(&s.MaximalUpdate, "mup", false, "use the maximal-update parametrisation, under which one rate suits every width")
+	addSplitFlag(cmd, byRows)
 	flags.Float64Var(&f.validation, "validation", 0, "the `share` of the rows to hold out (default 0.15, and at most 5,000 rows)")
 	flags.IntVar(&f.patience, "patience", 0, "stop after this many `epochs` without progress; 0 never stops early or lowers the rate (default by the data's size)")
 	flags.Float64Var(&f.decay, "decay", 0, "the `penalty` on squared weights (default by the held-out error)")
@@ -129,8 +131,10 @@ func addColumnFlags(cmd *cobra.Command, columns *train.ReadSettings) {
 	cmd.Flags().StringArrayVar(&columns.Ignore, "ignore", nil, "a `column` to leave out, or several separated by commas")
 }
 
+// deepest is far beyond what trains without skip connections, and still quick to compile.
+const deepest = 1000
+
 func (f *trainFlags) resolve(given func(flag string) bool) error {
-	const deepest = 1000 // far beyond what trains without skip connections, and still quick to compile
 	n, s := &f.net, &f.settings
 	switch {
 	case f.depth < 0 || f.depth > deepest:
@@ -253,16 +257,16 @@ func (f *trainFlags) run(ctx context.Context, c *console, path string) error {
 	report := trainReport{
 		ValidationLoss: number(best.Validation), TrainingLoss: number(best.Training), Scores: scoreReports(result.Scores, data.TargetNames),
 		Epochs: len(result.History) - 1, BestEpoch: result.Best, ResumedEpochs: result.Resumed, Stopped: result.Stopped,
-		TrainingRows: result.TrainingRows, ValidationRows: result.ValidationRows, Device: s.Backend.Name(),
+		TrainingRows: result.TrainingRows, ValidationRows: result.ValidationRows, Device: c.describe(s.Backend),
 		classReport: newClassReport(data.Classes, result.Classification),
 	}
 	if f.explain(c, result, data, s.Checkpoint); err == nil || result.Best > 0 { // random weights must not replace a model
-		if saveErr := result.Model.Save(f.out); saveErr != nil {
+		if saveErr := result.Save(f.out); saveErr != nil {
 			return errors.Join(err, saveErr)
 		}
 		report.Model = f.out
 	}
-	err = errors.Join(err, lossChart(filepath.Base(path), result).Save(stem+".loss.png"))
+	err = errors.Join(err, c.once(func() error { return lossChart(filepath.Base(path), result).Save(stem + ".loss.png") }))
 	if report.Seconds = time.Since(began).Seconds(); f.json {
 		return errors.Join(err, printJSON(c, report))
 	}

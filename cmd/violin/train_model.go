@@ -34,7 +34,7 @@ type tuningReport struct {
 // tune is train for --start-model.
 func (f *trainFlags) tune(cmd *cobra.Command, dataPath string) error {
 	began, c := time.Now(), newConsole(cmd)
-	refused := []string{"width", "depth", "radius", "output-radius", "concave", "no-bias", "float64", "validation", "patience"}
+	refused := []string{"width", "depth", "radius", "output-radius", "concave", "no-bias", "float64", "validation", "patience", "mup"}
 	for _, label := range trainLabels {
 		refused = append(refused, string(label)+"-weight", string(label)+"-clip")
 	}
@@ -62,20 +62,22 @@ func (f *trainFlags) tune(cmd *cobra.Command, dataPath string) error {
 	stem := strings.TrimSuffix(f.out, ".safetensors")
 	history, err := f.fit(cmd.Context(), c, o, stem+".checkpoint")
 	if err == nil {
-		err = saveTuned(model, o.Model, f.out)
+		err = c.saveTuned(model, o.Model, f.out)
 	}
 	if err != nil {
 		return err
 	}
 	source.announce(c)
 	o.data.announce(c)
-	report, curve := tuningReport{Loss: o.title, Model: f.out, Device: o.Backend().Name()}, chart.Series{Name: "training"}
+	report, curve := tuningReport{Loss: o.title, Model: f.out, Device: c.describe(o.Backend())}, chart.Series{Name: "training"}
 	for i, loss := range history.Epochs {
 		report.Epochs = append(report.Epochs, number(loss))
 		curve.Add(float64(i+1), loss)
 	}
-	err = chart.Chart{Title: filepath.Base(dataPath), X: "epoch", Y: o.title, Falling: true, Series: []chart.Series{curve}}.Save(stem + ".loss.png")
-	report.Sharpness, err = f.sharpness.points(), errors.Join(err, f.sharpness.plot(c, stem+".sharpness.png"))
+	report.Sharpness, err = f.sharpness.points(), c.once(func() error {
+		losses := chart.Chart{Title: filepath.Base(dataPath), X: "epoch", Y: o.title, Falling: true, Series: []chart.Series{curve}}
+		return errors.Join(losses.Save(stem+".loss.png"), f.sharpness.plot(c, stem+".sharpness.png"))
+	})
 	if report.Seconds = time.Since(began).Seconds(); f.json {
 		return errors.Join(err, printJSON(c, report))
 	}
@@ -119,18 +121,20 @@ func (f *trainFlags) fit(ctx context.Context, c *console, o *objective, checkpoi
 }
 
 // saveTuned writes a model with the parameters of its trained copy.
-func saveTuned(model, trained *engine.Model, path string) error {
+func (c *console) saveTuned(model, trained *engine.Model, path string) error {
 	for _, p := range model.Params() {
 		array, err := trained.Param(p.Name)
 		if err == nil {
-			_, err = io.Copy(io.NewOffsetWriter(p.Value, 0), io.NewSectionReader(array, 0, math.MaxInt64))
+			_, err = array.WriteTo(io.NewOffsetWriter(p.Value, 0))
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if isONNXName(path) {
-		return onnx.Save(model, path)
-	}
-	return model.Save(path)
+	return c.once(func() error {
+		if isONNXName(path) {
+			return onnx.Save(model, path)
+		}
+		return model.Save(path)
+	})
 }
