@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [peers, slurm]
+  build-tags: [peers, slurm, mpiexec]
 linters:
   default: standard
   enable: [depguard, errorlint, gocritic, gocyclo, misspell, nolintlint, unconvert, unparam, usetesting, wastedassign]

@@ -28,7 +28,7 @@ test-benches: test-bench-models test-bench-nets test-bench-ops test-bench-spectr
 
 # Installs ahead what the checks would install from conda-forge.
 tools:
-	for folder in "$(PYTHON)" "$(ONNX_PYTHON)" "$(PYTHON_TOOLS)" "$(LINT_TOOLS)" "$(CUDA_HEADERS)" "$(CUDA_TOOLS)" "$(CUDA_DRIVER)" "$(LIBRARY_HEADERS)"; do ls -d "$$folder" || exit; done
+	for folder in "$(PYTHON)" "$(ONNX_PYTHON)" "$(PYTHON_TOOLS)" "$(LINT_TOOLS)" "$(CUDA_HEADERS)" "$(CUDA_TOOLS)" "$(CUDA_DRIVER)" "$(LIBRARY_HEADERS)" "$(MPI.mpich)" "$(MPI.openmpi)"; do ls -d "$$folder" || exit; done
 
 bench:
 	go test -run '^$$' -bench . -count 6 -timeout 60m ./bench
@@ -58,7 +58,7 @@ check-tidy:
 	go mod tidy -diff
 
 lint:
-	go vet -tags peers ./...
+	go vet -tags peers,mpiexec ./...
 	$(LINT) run ./...
 
 include $(wildcard make/*.mk)

@@ -15,7 +15,7 @@ INPUTS.test-arm64 = $(KERNEL_INPUTS) internal/compiler internal/frontend interna
 INPUTS.test-cuda-slow = cuda internal/compiler internal/backend ':!internal/backend/cpu' internal/numeric/optim \
 	engine/trainer engine/curvature nets/learn bench/measure make/cuda.mk
 INPUTS.test-slurm = 'cmd/violin/sweep*' cmd/violin/internal/sweep cmd/violin/internal/protocol internal/sys/child \
-	internal/sys/lockfile scripts/with-slurm make/slurm.mk
+	internal/sys/lockfile internal/sys/comm scripts/with-slurm make/slurm.mk
 # Beside the packaging, an install depends on the files that are built only somewhere, or that embed others.
 INPUTS.test-install = go.mod go.sum make/dist.mk scripts/check-install engine/example_test.go cmd/violin/main.go cmd/violin/version.go \
 	$(foreach system,linux darwin windows amd64 arm64,'*_$(system).go' '*_$(system).s') \

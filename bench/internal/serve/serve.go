@@ -7,6 +7,8 @@
 // and again after each line of its input. A number asks for so many runs; "plan" lists the
 // program on standard error, and "profile" the time of each of its steps;
 // any other line is a path to save the results to, named likewise.
+//
+// Under mpiexec the device is cpu+rows or cpu+width, and the first rank does the talking.
 package serve
 
 import (
@@ -24,8 +26,10 @@ import (
 
 	"github.com/violin/violin/cuda"
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/ranks"
 	"github.com/violin/violin/engine/trainer"
 	"github.com/violin/violin/internal/file/safetensors"
+	"github.com/violin/violin/internal/sys/comm"
 )
 
 // Job is work that can be repeated.
@@ -58,16 +62,23 @@ func Training(build func(sizes []int, on *engine.Backend) *trainer.Trainer) Make
 
 // Main serves one of the jobs. VIOLIN_PROFILE names a file for a CPU profile.
 func Main(makers map[string]Maker) {
-	if err := serve(makers); err != nil {
+	world, err := ranks.World()
+	if err == nil {
+		err = serve(makers, world)
+	}
+	if err == nil {
+		err = world.Close()
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func serve(makers map[string]Maker) error {
+func serve(makers map[string]Maker, world *ranks.Group) error {
 	if len(os.Args) != 5 || makers[os.Args[2]] == nil {
-		return errors.New("usage: SERVER cpu|cpu+avx2|cuda|cuda+tf32 NAME SIZES FILE")
+		return errors.New("usage: SERVER cpu|cpu+avx2|cpu+rows|cpu+width|cuda|cuda+tf32 NAME SIZES FILE")
 	}
-	on, err := open(os.Args[1])
+	on, err := open(os.Args[1], world)
 	if err != nil {
 		return err
 	}
@@ -95,17 +106,28 @@ func serve(makers map[string]Maker) error {
 		defer pprof.StopCPUProfile()
 	}
 	for lines := bufio.NewScanner(os.Stdin); ; {
-		if fmt.Println(time.Since(began).Seconds()); !lines.Scan() {
-			return lines.Err()
+		if world.Rank() == 0 {
+			fmt.Println(time.Since(began).Seconds())
+			lines.Scan()
+		}
+		requests, err := (*comm.Group)(world).Gather(lines.Text())
+		if err != nil || requests[0] == "" {
+			return errors.Join(err, lines.Err())
 		}
 		began = time.Now()
-		if err := errors.Join(job.answer(lines.Text()), on.Wait()); err != nil {
+		if err := errors.Join(job.answer(requests[0], world), on.Wait()); err != nil {
 			return err
 		}
 	}
 }
 
-func open(device string) (*engine.Backend, error) {
+func open(device string, world *ranks.Group) (*engine.Backend, error) {
+	switch device {
+	case "cpu+rows":
+		return world.ByRows(nil)
+	case "cpu+width":
+		return world.ByWidth(nil)
+	}
 	if name, kernel, _ := strings.Cut(device, "+"); name == "cpu" {
 		return engine.CPU(engine.CPUSettings{Kernel: kernel})
 	}
@@ -127,7 +149,7 @@ func load(path string, on *engine.Backend) (arrays []*engine.Array, err error) {
 	return arrays, err
 }
 
-func (j Job) answer(request string) (err error) {
+func (j Job) answer(request string, world *ranks.Group) (err error) {
 	if runs, notNumber := strconv.Atoi(request); notNumber == nil {
 		for ; runs > 0 && err == nil; runs-- {
 			err = j.Run()
@@ -145,12 +167,14 @@ func (j Job) answer(request string) (err error) {
 		}
 		return err
 	}
-	return Save(request, j.Results)
+	return save(request, j.Results, world)
 }
 
 // Save writes arrays as the tensors "0", "1", ... of a safetensors file.
-func Save(path string, arrays []*engine.Array) error {
-	file := safetensors.File{Tensors: map[string]safetensors.Tensor{}}
+func Save(path string, arrays []*engine.Array) error { return save(path, arrays, nil) }
+
+func save(path string, arrays []*engine.Array, world *ranks.Group) error {
+	file := safetensors.File{Tensors: map[string]safetensors.Tensor{}, Ranks: (*comm.Group)(world)}
 	for i, array := range arrays {
 		values, err := array.Values()
 		if err != nil {
