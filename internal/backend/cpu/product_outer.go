@@ -212,7 +212,9 @@ func (o *outerProduct) divide() {
 	if ceilDiv(n, narrowest)*ceilDiv(m, cellRows) < least {
 		narrowest = o.tile
 	}
-	if o.block = o.band; n > m || o.streamed {
+	// Up to twice as wide as it is tall, an update is faster by whole rows, if a worker can keep all of b.
+	byRows := o.Then != nil && o.keepsB && n <= min(fit, 2*m)
+	if o.block = o.band; n > m && !byRows || o.streamed {
 		across := max(ceilDiv(wanted, ceilDiv(m, rows)), 2*len(o.workers)-2)
 		if o.streamed || repacks { // memory gives long pieces of a row faster than short ones
 			across = roundUp(ceilDiv(n, o.band), least)
