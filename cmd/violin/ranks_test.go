@@ -21,6 +21,14 @@ func TestThePlainBuildRefusesToBeOneOfSeveralRanks(t *testing.T) {
 	}
 }
 
+func TestAnInteractiveShellUnderSlurmIsOnItsOwn(t *testing.T) {
+	t.Setenv("SLURM_STEP_NUM_TASKS", "4")
+	t.Setenv("SLURM_PTY_PORT", "40000")
+	if r := decode[trainReport](t, invoke(t, irisTraining+filepath.Join(t.TempDir(), "net.safetensors")), 0); r.Device != "cpu" {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func TestAnUnknownSplitIsRefused(t *testing.T) {
 	invoke(t, irisTraining+filepath.Join(t.TempDir(), "net.safetensors")+" --split depth").refused(t, exitBadInput, "rows, width or none")
 }

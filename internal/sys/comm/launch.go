@@ -13,10 +13,12 @@ import (
 // sizeVariables hold the number of ranks under Open MPI's mpiexec, MPICH's, and Slurm's srun.
 var sizeVariables = []string{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}
 
-// Launched returns how many processes a launcher has started, with the variable that says so.
-func Launched() (size int, variable string) {
+// launched returns how many processes a launcher has started, with the variable that says so.
+func launched() (size int, variable string) {
 	for _, variable := range sizeVariables {
-		if size, err := strconv.Atoi(os.Getenv(variable)); err == nil {
+		// In the shell of "srun --pty", the other tasks do not run what the user types.
+		interactive := strings.HasPrefix(variable, "SLURM") && os.Getenv("SLURM_PTY_PORT") != ""
+		if size, err := strconv.Atoi(os.Getenv(variable)); err == nil && !interactive {
 			return size, variable
 		}
 	}
@@ -25,7 +27,7 @@ func Launched() (size int, variable string) {
 
 // World returns the ranks that a launcher has started together, or nil if this process is on its own.
 var World = sync.OnceValues(func() (*Group, error) {
-	size, variable := Launched()
+	size, variable := launched()
 	if size < 2 && os.Getenv("PMIX_RANK") == "" || size == 1 && variable != "" {
 		return nil, nil
 	}
