@@ -208,27 +208,7 @@ func (o *outerProduct) divide() {
 	} else if o.packB && m <= 2*rows && n > m && n >= wanted*o.band { // the bands are tasks enough
 		rows *= 2
 	}
-	narrowest := 2 * o.tile
-	if ceilDiv(n, narrowest)*ceilDiv(m, cellRows) < least {
-		narrowest = o.tile
-	}
-	// Up to twice as wide as it is tall, an update is faster by whole rows, if a worker can keep all of b.
-	byRows := o.Then != nil && o.keepsB && n <= min(fit, 2*m)
-	if o.block = o.band; n > m && !byRows || o.streamed {
-		across := max(ceilDiv(wanted, ceilDiv(m, rows)), 2*len(o.workers)-2)
-		if o.streamed || repacks { // memory gives long pieces of a row faster than short ones
-			across = roundUp(ceilDiv(n, o.band), least)
-		}
-		o.band = evenly(n, min(o.band, max(ceilDiv(n, across), narrowest)), o.tile)
-		o.block = o.band
-	} else if o.keepsB {
-		// Each worker packs its block, so among many a share is best about as wide as it is tall.
-		width := ceilDiv(n, max(1, int(math.Sqrt(float64(least*n)/float64(m)))))
-		if width < o.band && !o.after.reducesAlong() {
-			o.band = evenly(n, max(width, narrowest), o.tile)
-		}
-		o.block = evenly(n, min(fit, width), o.band)
-	}
+	o.chooseBlocks(ceilDiv(wanted, ceilDiv(m, rows)), least, fit, repacks)
 	o.blocks = ceilDiv(n, o.block)
 	unit := o.panel
 	if o.runsCells() {
@@ -255,6 +235,32 @@ func (o *outerProduct) divide() {
 	}
 	if o.chooseWorkers(o.tasks()); o.grid.rows > 0 {
 		o.grid.workers = len(o.workers)
+	}
+}
+
+// chooseBlocks cuts the columns, of which a worker can keep so many packed. It aims at wanted pieces, and at least tasks in all.
+func (o *outerProduct) chooseBlocks(wanted, least, fit int, repacks bool) {
+	m, n := o.a.length, o.b.length
+	narrowest := 2 * o.tile
+	if ceilDiv(n, narrowest)*ceilDiv(m, cellRows) < least {
+		narrowest = o.tile
+	}
+	// Up to twice as wide as it is tall, an update is faster by whole rows, if a worker can keep all of b.
+	byRows := o.Then != nil && o.keepsB && n <= min(fit, 2*m)
+	if o.block = o.band; n > m && !byRows || o.streamed {
+		across := max(wanted, 2*len(o.workers)-2)
+		if o.streamed || repacks { // memory gives long pieces of a row faster than short ones
+			across = roundUp(ceilDiv(n, o.band), least)
+		}
+		o.band = evenly(n, min(o.band, max(ceilDiv(n, across), narrowest)), o.tile)
+		o.block = o.band
+	} else if o.keepsB {
+		// Each worker packs its block, so among many a share is best about as wide as it is tall.
+		width := ceilDiv(n, max(1, int(math.Sqrt(float64(least*n)/float64(m)))))
+		if width < o.band && !o.after.reducesAlong() {
+			o.band = evenly(n, max(width, narrowest), o.tile)
+		}
+		o.block = evenly(n, min(fit, width), o.band)
 	}
 }
 

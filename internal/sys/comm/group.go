@@ -151,13 +151,14 @@ func (g *Group) Finish(p *Pending) error {
 
 func (g *Group) finish(p *Pending) error {
 	for i, request := range p.requests {
-		for began, done := time.Now(), false; g.failure == nil; {
+		for began := time.Now(); g.failure == nil; {
 			awake := glance
 			if time.Since(began) > eagerness {
 				time.Sleep(glance / 4)
 				awake = 0
 			}
-			if done, g.failure = g.transport.Await(request, awake); done {
+			done, err := g.transport.Await(request, awake)
+			if g.failure = err; done {
 				g.finished++
 				break
 			}
