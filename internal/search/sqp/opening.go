@@ -1,0 +1,92 @@
+package sqp
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+)
+
+const (
+	// A first difference that changes no part of the reply by the share visible is tried again,
+	// widening times as long, as the coordinate's size was a poor guess.
+	visible, widening = 1e-6, 100
+	// mostOpenings bounds the rounds of first differences.
+	mostOpenings = 8
+)
+
+// open takes a difference in each direction that has none. It reports false if there is no such direction.
+func (d *descent) open() (asked bool, err error) {
+	m := &models{frame: d.region().frame(d.Centre.Point, d.Sizes)}
+	var basis *mat.Dense
+	basis, m.rank = m.basis()
+	d.neighbours(m)
+	length, dim := firstProbe, len(m.free)
+	var span, points [][]float64
+	for _, offset := range m.near {
+		if distance := floats.Norm(offset, 2); distance < 3*length && distance > length/widening*2 || len(m.failed) > 0 && distance < length {
+			span = extended(span, offset, 0.01)
+		}
+	}
+	if len(m.failed) > 0 {
+		length /= math.Pow(2, float64(max(d.Openings-1, 0)))
+	}
+	for j := 0; j < m.rank && len(span) < m.rank; j++ {
+		direction := axis(dim, j)
+		if basis != nil {
+			direction = mat.Col(nil, j, basis)
+		}
+		wider := extended(slices.Clip(span), direction, 0.1/math.Sqrt(float64(dim)))
+		if len(wider) == len(span) {
+			continue
+		}
+		if point, ok := m.beside(scaled(length, wider[len(span)])); ok {
+			if wider = extended(span, m.offset(point), 0.01); len(wider) > len(span) {
+				span, points = wider, append(points, point)
+			}
+		}
+	}
+	if len(points) == 0 {
+		return false, nil
+	}
+	trials, err := d.try(d.companions(m, points))
+	if err != nil {
+		return false, err
+	}
+	for _, t := range trials[:len(points)] {
+		if !t.Failed() && !d.shows(t) {
+			d.widen(m.free[floats.MaxIdx(absolute(m.offset(t.Point)))])
+		}
+	}
+	return true, nil
+}
+
+func absolute(v []float64) []float64 {
+	for i, x := range v {
+		v[i] = math.Abs(x)
+	}
+	return v
+}
+
+// shows reports whether a trial's reply differs visibly from the centre's.
+func (d *descent) shows(t Trial) bool {
+	for p := range parts {
+		centre := d.Centre.part(p)
+		if floats.Distance(t.part(p), centre, 2) > visible*floats.Norm(centre, 2) {
+			return true
+		}
+	}
+	return false
+}
+
+// widen enlarges a coordinate's size, up to 1 or the width of its bounds.
+func (d *descent) widen(i int) {
+	most := d.Upper[i]/2 - d.Lower[i]/2
+	if math.IsInf(most, 1) {
+		most = 1
+	}
+	if d.Sizes[i] < most {
+		d.Sizes[i] = min(math.Pow(widening, float64(d.Openings+1))*d.Sizes[i], most)
+	}
+}
