@@ -136,8 +136,8 @@ func (e evaluator) probe(plain *domain.Space, points [][]float64) ([]float64, er
 	if e.result.Queries+len(queries) > e.settings.Budget {
 		return nil, fmt.Errorf("the certificate needs more of the budget; %d is enough", e.result.Queries+e.settings.certificateCost())
 	}
-	return rewards, e.evaluate(queries, func(q Query, reward float64) error {
-		r := newRecord(kindCertificate, q, reward)
+	return rewards, e.evaluate(queries, func(q Query, reply Reply) error {
+		r := newRecord(kindCertificate, q, reply)
 		if err := e.journal.Append(r); err != nil {
 			return err
 		}

@@ -35,7 +35,7 @@ func (o *Optimizer) inherit(results []Observation, next int) *inheritance {
 	for i := 1; i < len(sorted); i++ {
 		noisy = noisy || slices.Equal(sorted[i].Action, sorted[i-1].Action) && !replies.Same(sorted[i].Reward, sorted[i-1].Reward)
 	}
-	if !noisy || o.settings.Learner != nil {
+	if !noisy || o.settings.Learner != nil || o.layout.inequalities+o.layout.equalities+len(o.domain.Linear) > 0 {
 		return nil
 	}
 	latest := results[max(0, len(results)-max(leastSettled, len(results)/settledShare)):]

@@ -3,10 +3,9 @@ package violin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
-
-	"github.com/violin/violin/internal/numeric/finite"
 )
 
 // Reward evaluates an action, which it may keep or change. It returns NaN for an
@@ -20,11 +19,25 @@ func Maximize(ctx context.Context, reward Reward, s Settings) (Result, error) {
 	if reward == nil {
 		return emptyResult(Failed), errors.New("the reward function is nil")
 	}
+	return Solve(ctx, func(ctx context.Context, action []float64) (Reply, error) {
+		value, err := reward(ctx, action)
+		return Reply{Reward: value}, err
+	}, s)
+}
+
+// Problem is a [Reward] whose replies may have residuals or constraints.
+type Problem func(ctx context.Context, action []float64) (Reply, error)
+
+// Solve is Maximize for a Problem. If no action met the constraints, the error is [ErrInfeasible].
+func Solve(ctx context.Context, problem Problem, s Settings) (Result, error) {
+	if problem == nil {
+		return emptyResult(Failed), errors.New("the problem's function is nil")
+	}
 	o, err := New(s)
 	if err != nil {
 		return emptyResult(Failed), err
 	}
-	e := evaluator{o, ctx, reward}
+	e := evaluator{o, ctx, problem}
 	if err := e.confirm(); err != nil { // the stored results may be another reward's
 		if ctx.Err() != nil {
 			return emptyResult(Interrupted), errors.Join(ctx.Err(), o.Close())
@@ -41,6 +54,8 @@ func Maximize(ctx context.Context, reward Reward, s Settings) (Result, error) {
 		o.result.Stopped = Failed
 	case o.best.Action == nil:
 		o.result.Stopped, err = Failed, errors.New("every evaluation failed")
+	case o.best.Infeasible:
+		err = fmt.Errorf("%w: the least violation was %.3g", ErrInfeasible, o.best.Violation)
 	}
 	return o.Result(), errors.Join(err, o.Close())
 }
@@ -48,8 +63,8 @@ func Maximize(ctx context.Context, reward Reward, s Settings) (Result, error) {
 // evaluator answers an optimizer's queries with a reward function.
 type evaluator struct {
 	*Optimizer
-	ctx    context.Context
-	reward Reward
+	ctx     context.Context
+	problem Problem
 }
 
 func (e evaluator) search() error {
@@ -57,46 +72,55 @@ func (e evaluator) search() error {
 	if e.settings.Certify != nil {
 		budget -= e.settings.certificateCost()
 	}
-	for {
-		queries, err := e.pending(e.ctx, budget)
-		if len(queries) == 0 {
-			return errors.Join(err, e.ctx.Err())
-		}
-		if err := e.evaluate(queries, e.record); err != nil {
-			return err
-		}
-	}
+	return e.work(func() ([]Query, error) { return e.pending(e.ctx, budget) }, e.record)
 }
 
-// evaluate runs the queries on the workers, and passes each result to done. After
-// an error it starts no more, but keeps the results of those under way.
-func (e evaluator) evaluate(queries []Query, done func(Query, float64) error) error {
+// evaluate runs some queries, and passes each result to done.
+func (e evaluator) evaluate(queries []Query, done func(Query, Reply) error) error {
+	open := slices.Clone(queries)
+	return e.work(func() ([]Query, error) { return open, nil }, func(q Query, reply Reply) error {
+		open = slices.DeleteFunc(open, func(other Query) bool { return other.ID == q.ID })
+		return done(q, reply)
+	})
+}
+
+// work gives each free worker one of the open queries, which it looks up again after each
+// result. After an error it starts no more, but keeps the results of those under way.
+func (e evaluator) work(open func() ([]Query, error), done func(Query, Reply) error) error {
 	type outcome struct {
-		query  Query
-		reward float64
-		err    error
+		query Query
+		reply Reply
+		err   error
 	}
-	outcomes, workers := make(chan outcome, 1), max(e.settings.Workers, 1)
+	outcomes, workers, running := make(chan outcome, 1), max(e.settings.Workers, 1), map[int]bool{}
 	work := func(q Query) {
-		reward, err := e.call(q)
-		outcomes <- outcome{q, reward, err}
+		reply, err := e.call(q)
+		outcomes <- outcome{q, reply, err}
 	}
 	var first error
-	for running := 0; ; running-- {
-		for ; running < workers && len(queries) > 0 && first == nil && e.err == nil && e.ctx.Err() == nil; running++ {
-			if workers == 1 {
-				work(queries[0])
-			} else {
-				go work(queries[0])
-			}
-			queries = queries[1:]
+	for {
+		var queries []Query
+		if first == nil {
+			queries, first = open()
 		}
-		if running == 0 {
+		for _, q := range queries {
+			if len(running) == workers || e.err != nil || e.ctx.Err() != nil {
+				break
+			} else if running[q.ID] {
+				continue
+			}
+			if running[q.ID] = true; workers == 1 {
+				work(q)
+			} else {
+				go work(q)
+			}
+		}
+		if len(running) == 0 {
 			break
 		}
 		result := <-outcomes
-		if result.err == nil {
-			result.err = done(result.query, result.reward)
+		if delete(running, result.query.ID); result.err == nil {
+			result.err = done(result.query, result.reply)
 		}
 		if first == nil {
 			first = result.err
@@ -110,21 +134,22 @@ func (e evaluator) evaluate(queries []Query, done func(Query, float64) error) er
 
 // call turns a timeout into a failed evaluation. A failure that an interruption
 // may have caused is not a result.
-func (e evaluator) call(q Query) (float64, error) {
+func (e evaluator) call(q Query) (Reply, error) {
 	ctx := e.ctx
 	if e.settings.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, e.settings.Timeout)
 		defer cancel()
 	}
-	reward, err := e.reward(ctx, slices.Clone(q.Action))
-	switch {
-	case err == nil && finite.All(reward):
-		return reward, nil
+	reply, err := e.problem(ctx, slices.Clone(q.Action))
+	failure := Reply{Reward: math.NaN()}
+	switch reply = reply.settled(); {
+	case err == nil && !math.IsNaN(reply.Reward):
+		return reply, nil
 	case e.ctx.Err() != nil:
-		return math.NaN(), e.ctx.Err()
+		return failure, e.ctx.Err()
 	case ctx.Err() != nil:
-		return math.NaN(), nil
+		return failure, nil
 	}
-	return math.NaN(), err
+	return failure, err
 }

@@ -8,63 +8,78 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/violin/violin/internal/search/domain"
+	"github.com/violin/violin/internal/search/pool"
 	"github.com/violin/violin/internal/search/portfolio"
 	"github.com/violin/violin/internal/search/replies"
 )
 
 var errClosed = errors.New("the optimizer is closed")
 
+// request is what a method waits for: the results of all its actions, or if it is loose, the
+// next result of any action that it has started.
+type request struct {
+	actions [][]float64
+	loose   bool
+}
+
 // method runs a search as a coroutine, so that each of its steps can be written as a plain
 // sequence of questions while its caller decides when they are answered.
 type method struct {
-	*coroutine[[][]float64] // of actions
-	source                  *rand.PCG
-	rewards                 []float64 // the answers to the round that next last gave
-	err                     error     // why the search ended, if it did not converge
+	*coroutine[request]
+	source  *rand.PCG
+	pool    pool.Pool
+	replies []pool.Reply // the answers to the request that next last gave
+	place   int          // of the last of those, among the actions under way
+	err     error        // why the search ended, if it did not converge
 
 	portfolio *portfolio.Search // one of these is set
 	rounds    *rounds
-	streak    streak
 }
 
 // newMethod starts a search from the best of the known results, if there are any. Each
-// stream has its own random numbers. between is called between two steps, where the
-// method can be saved.
-func newMethod(s *Settings, set domain.Domain, known []Observation, stream int, between func()) *method {
+// stream has its own random numbers.
+func (o *Optimizer) newMethod(known []Observation, stream int) *method {
+	s := &o.settings
 	m := &method{source: rand.NewPCG(s.Seed, uint64(stream))}
-	var oracle domain.Oracle
-	ask := func(actions ...[]float64) ([]float64, error) { return oracle(actions...) }
 	var step func() (bool, error)
 	if s.Learner != nil {
-		m.rounds = newRounds(s, set, known, ask, rand.New(m.source))
+		m.rounds = newRounds(s, o.domain, known, m.pool.Rewards, rand.New(m.source))
 		step = m.rounds.step
 	} else {
-		m.portfolio = &portfolio.Search{Domain: set, Oracle: ask, Random: rand.New(m.source), Probes: s.Probes, Notice: s.Notice, Earlier: ranked(s, set, known)}
+		m.portfolio = &portfolio.Search{
+			Domain: o.domain, Pool: &m.pool, Random: rand.New(m.source), Probes: s.Probes, Notice: s.Notice, Earlier: o.ranked(known),
+			Class: o.class, Sign: s.sign(), Explore: s.Explore || o.small,
+		}
 		step = m.portfolio.Step
 	}
-	m.coroutine = newCoroutine(func(yield func([][]float64) bool) {
-		oracle = m.streak.guard(func(actions ...[]float64) ([]float64, error) {
-			if !yield(actions) {
+	m.coroutine = newCoroutine(func(yield func(request) bool) {
+		m.pool.Round = func(actions ...[]float64) ([]pool.Reply, error) {
+			if !yield(request{actions, false}) {
 				return nil, errClosed
 			}
-			return m.rewards, nil
-		})
+			return m.replies, nil
+		}
+		m.pool.Next = func(start ...[]float64) (int, pool.Reply, error) {
+			if !yield(request{start, true}) {
+				return 0, pool.Reply{}, errClosed
+			}
+			return m.place, m.replies[0], nil
+		}
 		var more bool
 		for more, m.err = step(); more && m.err == nil; more, m.err = step() {
-			between()
+			o.betweenSteps()
 		}
 	})
 	return m
 }
 
 // ranked returns results from the worst to the best. Of equal ones, the first counts as better.
-func ranked(s *Settings, set domain.Domain, results []Observation) (known []portfolio.Known) {
-	for _, o := range slices.Backward(results) {
-		known = append(known, portfolio.Known{Action: o.Action, Reward: s.sign() * o.Reward})
+func (o *Optimizer) ranked(results []Observation) (known []pool.Result) {
+	for _, r := range slices.Backward(results) {
+		known = append(known, pool.Result{Job: pool.Job{Action: r.Action}, Reply: o.settings.signed(r)})
 	}
-	slices.SortStableFunc(known, func(a, b portfolio.Known) int {
-		return cmp.Compare(a.Reward-set.Penalty(a.Action), b.Reward-set.Penalty(b.Action))
+	slices.SortStableFunc(known, func(a, b pool.Result) int {
+		return cmp.Compare(a.Reward-o.domain.Penalty(a.Action), b.Reward-o.domain.Penalty(b.Action))
 	})
 	return known
 }
@@ -78,7 +93,7 @@ func (m *method) close() {
 
 // save writes all that the method knows between two steps.
 func (m *method) save(e *gob.Encoder) error {
-	if err := errors.Join(e.Encode(m.source), e.Encode(m.streak)); err != nil {
+	if err := errors.Join(e.Encode(m.source), e.Encode(m.pool.Streak)); err != nil {
 		return err
 	}
 	if m.rounds != nil {
@@ -89,7 +104,7 @@ func (m *method) save(e *gob.Encoder) error {
 
 // load reads that into a method that has not yet run.
 func (m *method) load(d *gob.Decoder) error {
-	if err := errors.Join(d.Decode(m.source), d.Decode(&m.streak)); err != nil {
+	if err := errors.Join(d.Decode(m.source), d.Decode(&m.pool.Streak)); err != nil {
 		return err
 	}
 	if m.rounds != nil {
@@ -126,7 +141,7 @@ const hopeless = 1e150
 // screened returns a result with such a penalty as the failure that it stands for.
 func (s *Settings) screened(o Observation) Observation {
 	if s.sign()*o.Reward <= -hopeless {
-		o.Reward = math.NaN()
+		return Observation{Query: o.Query, Reward: math.NaN()}
 	}
 	return o
 }

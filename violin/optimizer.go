@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/violin/violin/internal/file/journal"
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/search/domain"
+	"github.com/violin/violin/internal/search/guide"
+	"github.com/violin/violin/internal/search/pool"
+	"github.com/violin/violin/internal/search/portfolio"
+	"github.com/violin/violin/violin/internal/userclass"
 )
 
 // Optimizer is a run that its caller drives: Ask for queries, evaluate them in any
@@ -17,6 +20,7 @@ import (
 type Optimizer struct {
 	settings  Settings
 	domain    domain.Domain
+	class     guide.Class
 	journal   *journal.Journal[record]
 	method    *method
 	inherited *inheritance
@@ -28,18 +32,23 @@ type Optimizer struct {
 	asked    map[int]Query       // in the journal, and awaiting a result
 	restarts map[int]bool
 	earlier  []Observation
+	arrivals map[int]int // the place of each of those results in the order that they were told
+	staffing []record    // the changes in the number of workers
+	small    bool        // the run began with a small budget
+	layout   layout
 	probes   []Observation // of certificates
 	lastID   int           // the highest in the journal
 
-	round   []Query
-	rewards []float64 // for the start of the round
-	used    int       // the ID of the last result used
+	round   []Query // those that the method has made, and whose results it has not used
+	awaited int     // how many of their results it waits for
+	loose   bool    // it takes the first to arrive, and not the first that it made
+	used    int     // the results used, and the IDs that a restart passed over
 
 	result      Result
 	best        Observation
 	searchBest  Observation // leaves out the probes of certificates
 	bestValue   float64
-	firstValue  float64
+	first       Observation // that did not fail
 	failedInRow int
 	err         error
 }
@@ -50,17 +59,26 @@ func New(s Settings) (*Optimizer, error) {
 	if err != nil {
 		return nil, err
 	}
+	var class guide.Class
+	if s.Class != nil {
+		if class, err = userclass.New(s.Class); err != nil {
+			return nil, err
+		}
+	}
 	s.Observer, s.Notice = orIgnore(s.Observer), once(orIgnore(s.Notice))
 	o := &Optimizer{
-		settings: s, domain: domain, results: map[int]Observation{}, asked: map[int]Query{}, restarts: map[int]bool{},
-		result: emptyResult(Running), bestValue: math.Inf(-1), firstValue: math.Inf(-1),
+		settings: s, domain: domain, class: class, results: map[int]Observation{}, asked: map[int]Query{}, restarts: map[int]bool{}, arrivals: map[int]int{},
+		result: emptyResult(Running), bestValue: math.Inf(-1),
 	}
 	var records []record
 	for _, e := range s.Earlier {
-		records = append(records, newRecord(kindEarlier, Query{Action: slices.Clone(e.Action)}, e.Reward))
+		records = append(records, newRecord(kindEarlier, Query{Action: slices.Clone(e.Action)}, e.reply()))
+	}
+	if s.Learner == nil && portfolio.Small(s.Budget, domain) {
+		records = append(records, record{Kind: kindExplore})
 	}
 	if s.Journal != "" {
-		if o.journal, records, err = journal.Open(s.Journal, journal.Header{Format: journalFormat, Settings: s.fingerprint()}, records...); err != nil {
+		if o.journal, records, err = journal.Open(s.Journal, journal.Header{Format: journal.Search, Settings: s.fingerprint()}, records...); err != nil {
 			return nil, err
 		}
 	}
@@ -72,7 +90,7 @@ func New(s Settings) (*Optimizer, error) {
 		_ = o.journal.Close()
 		return nil, err
 	}
-	o.method, o.snapshots.digest = newMethod(&o.settings, domain, o.earlier, 0, o.betweenSteps), o.newDigest()
+	o.method, o.snapshots.digest = o.newMethod(o.earlier, 0), o.newDigest()
 	return o, nil
 }
 
@@ -107,9 +125,9 @@ func (o *Optimizer) value(observation Observation) float64 {
 	return o.settings.sign()*observation.Reward - o.domain.Penalty(observation.Action)
 }
 
-// consider keeps the best result. A tie goes to the earlier query, whichever ended first.
+// consider keeps the best result: a feasible one, or else that with the least violation. A tie goes to the earlier query, whichever ended first.
 func (o *Optimizer) consider(observation Observation) {
-	if o.beats(observation, o.best) {
+	if observation = o.judged(observation); o.beats(observation, o.best) {
 		o.best, o.bestValue = observation, o.value(observation)
 	}
 	isProbe := observation.Round == 0 && observation.ID > 0
@@ -119,14 +137,20 @@ func (o *Optimizer) consider(observation Observation) {
 }
 
 func (o *Optimizer) beats(x, y Observation) bool {
-	if y.Action == nil {
-		return finite.All(o.value(x))
+	switch {
+	case !finite.All(o.value(x)):
+		return false
+	case y.Action == nil:
+		return true
+	case (x.Infeasible || y.Infeasible) && x.Violation != y.Violation:
+		return x.Violation < y.Violation
 	}
 	return o.value(x) > o.value(y) || o.value(x) == o.value(y) && x.ID < y.ID
 }
 
 // Ask returns the queries that await a result, which may be evaluated at once. It
-// returns the same ones until they are told, and none when the run has stopped.
+// returns the same ones until they are told, and none when the run has stopped. With several
+// Workers, each result that is told brings a new query.
 func (o *Optimizer) Ask() ([]Query, error) {
 	if o.doubt != nil && o.err == nil {
 		return []Query{o.doubt.query()}, nil
@@ -135,7 +159,7 @@ func (o *Optimizer) Ask() ([]Query, error) {
 	var fresh []record
 	for i, q := range queries {
 		if _, known := o.asked[q.ID]; !known {
-			fresh = append(fresh, newRecord(kindAsked, q, math.NaN()))
+			fresh = append(fresh, newRecord(kindAsked, q, Reply{Reward: math.NaN()}))
 		}
 		queries[i].Action = slices.Clone(q.Action)
 	}
@@ -151,132 +175,60 @@ func (o *Optimizer) Ask() ([]Query, error) {
 // Tell gives the reward for a query that Ask has returned, in this process or an
 // earlier one. NaN or an infinity marks a failure. A query's first result stands,
 // so telling it again does no harm.
-func (o *Optimizer) Tell(id int, reward float64) error {
+func (o *Optimizer) Tell(id int, reward float64) error { return o.TellReply(id, Reply{Reward: reward}) }
+
+// TellReply is Tell for a reply with residuals or constraints.
+func (o *Optimizer) TellReply(id int, reply Reply) error {
 	if o.doubt != nil && id == o.doubt.query().ID {
-		return o.settle(o.doubt.query(), reward)
+		return o.settle(o.doubt.query(), reply)
 	}
 	if q, waiting := o.asked[id]; waiting {
-		return o.record(q, reward)
+		return o.record(q, reply)
 	}
-	if _, told := o.results[id]; told || id >= 1 && id <= o.used || id < 0 && len(o.settings.Objective) > 0 {
+	if _, told := o.results[id]; told || id >= 1 && id <= o.issued() && !slices.ContainsFunc(o.round, func(q Query) bool { return q.ID == id }) || id < 0 && len(o.settings.Objective) > 0 {
 		return nil
 	}
 	return fmt.Errorf("query %d has not been asked", id)
 }
 
 // record makes a result durable, and only then counts it.
-func (o *Optimizer) record(q Query, reward float64) error {
-	r := newRecord(kindResult, q, reward)
+func (o *Optimizer) record(q Query, reply Reply) error {
+	r := newRecord(kindResult, q, reply)
+	observation := o.settings.screened(r.observation())
+	if err := o.admit(observation.reply()); err != nil {
+		return fmt.Errorf("query %d: %w", q.ID, err)
+	}
 	if err := o.journal.Append(r); err != nil {
 		return err
 	}
-	delete(o.asked, q.ID)
-	observation := o.settings.screened(r.observation())
-	o.results[q.ID] = observation
-	o.count(observation)
+	o.keep(observation)
 	if o.failedInRow++; !math.IsNaN(observation.Reward) {
 		o.failedInRow = 0
 	}
-	if o.failedInRow >= maxFailures && o.method.streak.conclusive() {
+	if o.failedInRow >= pool.MostFailures && o.method.pool.Streak.Conclusive() {
 		o.fail(fmt.Errorf("%d evaluations in a row failed", o.failedInRow))
 	}
 	return nil
 }
 
+// keep holds a result until the method uses it.
+func (o *Optimizer) keep(observation Observation) {
+	delete(o.asked, observation.ID)
+	o.results[observation.ID], o.arrivals[observation.ID] = observation, o.result.Queries
+	o.count(observation)
+}
+
 func (o *Optimizer) fail(err error) { o.result.Stopped, o.err = Failed, err }
-
-// pending feeds the method every result that is known, and returns the queries
-// that it then waits for, as far as the budget goes.
-func (o *Optimizer) pending(ctx context.Context, budget int) ([]Query, error) {
-	if !o.begun && o.journal != nil && o.result.Stopped == Running {
-		o.restore()
-	}
-	for o.begun = true; o.result.Stopped == Running && ctx.Err() == nil; {
-		for len(o.rewards) < len(o.round) {
-			observation, known := o.results[o.used+1]
-			if !known {
-				break
-			}
-			o.use(observation)
-		}
-		if len(o.rewards) == len(o.round) {
-			o.nextRound(budget)
-			continue
-		}
-		open := slices.DeleteFunc(slices.Clone(o.round[len(o.rewards):]), func(q Query) bool { _, known := o.results[q.ID]; return known })
-		if o.result.Queries >= budget {
-			o.result.Stopped = OutOfBudget
-			break
-		}
-		return open[:min(len(open), budget-o.result.Queries)], nil
-	}
-	return nil, o.err
-}
-
-func (o *Optimizer) use(observation Observation) {
-	delete(o.results, observation.ID)
-	o.used, o.result.Rounds = observation.ID, max(o.result.Rounds, observation.Round)
-	o.rewards = append(o.rewards, o.settings.sign()*observation.Reward)
-	if o.firstValue == math.Inf(-1) && finite.All(observation.Reward) {
-		o.firstValue = o.value(observation)
-	}
-	if o.journal != nil {
-		addTo(o.snapshots.digest, observation)
-	}
-	observation.Action = slices.Clone(observation.Action)
-	o.settings.Observer(observation)
-}
-
-// nextRound decides whether to stop, which it does only between rounds so that the
-// order in which results arrive does not matter.
-func (o *Optimizer) nextRound(budget int) {
-	caughtUp := o.used >= o.lastID
-	switch target := o.settings.StopAt; {
-	case caughtUp && target != nil && o.best.Action != nil && o.bestValue >= o.settings.sign()**target:
-		o.result.Stopped = Reached
-		return
-	case caughtUp && o.result.Queries >= budget:
-		o.result.Stopped = OutOfBudget
-		return
-	case o.restarts[o.used+1]:
-		o.restart(o.used + 1)
-	}
-	o.method.rewards, o.snapshots.since = o.rewards, time.Now()
-	actions, more := o.method.next()
-	o.snapshots.work += time.Since(o.snapshots.since)
-	if !more && o.method.err != nil {
-		o.fail(o.method.err)
-		return
-	}
-	o.round, o.rewards = make([]Query, len(actions)), nil
-	for i, action := range actions {
-		o.round[i] = Query{ID: o.used + 1 + i, Round: o.result.Rounds + 1, Action: action}
-	}
-	switch {
-	case !caughtUp && (!more || slices.ContainsFunc(o.round, o.contradicted)):
-		o.skipAhead()
-	case !more:
-		o.result.Stopped = Converged
-	case slices.ContainsFunc(o.round, func(q Query) bool { return !finite.All(sumOfMagnitudes(q.Action)) }):
-		o.fail(fmt.Errorf("the actions have overflowed: the reward seems to grow without limit, so set bounds or a ridge"))
-	}
-}
-
-func sumOfMagnitudes(values []float64) (sum float64) {
-	for _, v := range values {
-		sum += math.Abs(v)
-	}
-	return sum
-}
 
 // Result returns the state of the run.
 func (o *Optimizer) Result() Result {
 	result := o.result
 	if o.best.Action != nil {
 		result.BestAction, result.BestReward = slices.Clone(o.best.Action), o.settings.sign()*o.bestValue+0
+		result.BestReply, result.Violation, result.Infeasible = o.best.reply().settled(), o.best.Violation, o.best.Infeasible
 		r := o.recommendation()
 		result.RecommendedAction, result.RecommendedReward, result.StandardError = slices.Clone(r.Action), o.settings.sign()*r.Value+0, r.StandardError
-		result.Improved = o.bestValue > o.firstValue
+		result.Improved = !o.best.Infeasible && (o.first.Action == nil || o.first.Infeasible || o.bestValue > o.value(o.first))
 		if p := o.method.portfolio; p != nil && p.Noise != nil { // some reply is bound to beat the first
 			result.Improved = !slices.Equal(r.Action, p.First)
 		}

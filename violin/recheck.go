@@ -38,7 +38,7 @@ func (o *Optimizer) meet(objective identity.Facts) error {
 	}
 	if cause := identity.Doubt(o.settings.Journal, objective); cause != "" {
 		o.doubt = &doubt{cause: cause, noises: noisesOf(stored)}
-		o.doubt.check.Scale = stored[0].Reward
+		o.doubt.check.Scale = checksum(stored[0].reply())
 		o.doubt.begin(o.witnesses(stored, len(o.doubt.noises) > 0))
 	}
 	return nil
@@ -60,11 +60,19 @@ func (o *Optimizer) witnesses(stored []Observation, noisy bool) []Observation {
 	return []Observation{near, far}
 }
 
+// checksum is a number that changes with the reward, and with any constraint.
+func checksum(r Reply) float64 {
+	for i, c := range slices.Concat(r.Inequalities, r.Equalities) {
+		r.Reward += c * (2 + math.Sin(float64(i+1)))
+	}
+	return r.Reward
+}
+
 func noisesOf(stored []Observation) (noises []repeated) {
 	stored = slices.SortedStableFunc(slices.Values(stored), func(x, y Observation) int { return slices.Compare(x.Action, y.Action) })
 	var replies []float64
 	for i, s := range stored {
-		if replies = append(replies, s.Reward); i+1 < len(stored) && slices.Equal(stored[i+1].Action, s.Action) {
+		if replies = append(replies, checksum(s.reply())); i+1 < len(stored) && slices.Equal(stored[i+1].Action, s.Action) {
 			continue
 		}
 		if slices.Min(replies) < slices.Max(replies) {
@@ -79,7 +87,7 @@ func noisesOf(stored []Observation) (noises []repeated) {
 // begin turns to the first of the results that are left to check. Noise may grow with the
 // reward, so it takes that of the most similar replies.
 func (d *doubt) begin(left []Observation) {
-	d.left, d.check = left, recheck.Check{Stored: left[0].Reward, Scale: d.check.Scale}
+	d.left, d.check = left, recheck.Check{Stored: checksum(left[0].reply()), Scale: d.check.Scale}
 	if len(d.noises) > 0 {
 		d.check.Noise = slices.MinFunc(d.noises, func(x, y repeated) int {
 			return cmp.Compare(math.Abs(x.mean-d.check.Stored), math.Abs(y.mean-d.check.Stored))
@@ -90,14 +98,19 @@ func (d *doubt) begin(left []Observation) {
 func (d *doubt) query() Query { return Query{ID: -1 - d.spent, Action: slices.Clone(d.left[0].Action)} }
 
 // settle takes the reply to the doubt's query. It ends the run if that shows another objective.
-func (o *Optimizer) settle(_ Query, reward float64) error {
+func (o *Optimizer) settle(_ Query, reply Reply) error {
 	d := o.doubt
+	reply = reply.settled()
 	d.spent++
-	switch verdict := d.check.Add(reward); {
+	switch verdict := d.check.Add(checksum(reply)); {
 	case verdict == recheck.Different:
+		now := fmt.Sprintf("%v, not %v", reply.Reward, d.left[0].Reward)
+		if reply.Reward == d.left[0].Reward {
+			now = "other constraints"
+		}
 		o.doubt = nil
 		o.fail(&journal.ConflictError{Path: o.settings.Journal, Cause: fmt.Sprintf(
-			"it holds the results of another objective: %s, and query %d now gives %v, not %v; use another folder", d.cause, d.left[0].ID, reward, d.check.Stored)})
+			"it holds the results of another objective: %s, and query %d now gives %s; use another folder", d.cause, d.left[0].ID, now)})
 		return o.err
 	case verdict == recheck.Open:
 	case len(d.left) > 1:

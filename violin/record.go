@@ -11,9 +11,8 @@ import (
 
 	"github.com/violin/violin/internal/file/journal"
 	"github.com/violin/violin/internal/numeric/finite"
+	"github.com/violin/violin/violin/internal/userclass"
 )
-
-const journalFormat = "violin journal"
 
 // The kinds of record.
 const (
@@ -22,6 +21,8 @@ const (
 	kindEarlier     = "earlier"     // a result from before the run
 	kindCertificate = "certificate" // the reward for a certificate's probe
 	kindRestart     = "restart"     // the method starts afresh at this ID
+	kindWorkers     = "workers"     // the method has Count workers once it has used ID results
+	kindExplore     = "explore"     // the run began with a small budget
 )
 
 // record is a line of the journal. A result with no reward failed.
@@ -31,18 +32,24 @@ type record struct {
 	Round  int       `json:"round,omitempty"`
 	Reward *float64  `json:"reward,omitempty"`
 	Action []float64 `json:"action,omitempty"`
+
+	Residuals    []float64 `json:"residuals,omitempty"`
+	Inequalities []float64 `json:"inequalities,omitempty"`
+	Equalities   []float64 `json:"equalities,omitempty"`
+	Count        int       `json:"count,omitempty"`
 }
 
-func newRecord(kind string, q Query, reward float64) record {
-	r := record{Kind: kind, ID: q.ID, Round: q.Round, Action: q.Action}
-	if finite.All(reward) {
-		r.Reward = &reward
+func newRecord(kind string, q Query, reply Reply) record {
+	reply = reply.settled()
+	r := record{Kind: kind, ID: q.ID, Round: q.Round, Action: q.Action, Residuals: reply.Residuals, Inequalities: reply.Inequalities, Equalities: reply.Equalities}
+	if finite.All(reply.Reward) {
+		r.Reward = &reply.Reward
 	}
 	return r
 }
 
 func (r record) observation() Observation {
-	o := Observation{Query: Query{r.ID, r.Round, r.Action}, Reward: math.NaN()}
+	o := Observation{Query: Query{r.ID, r.Round, r.Action}, Reward: math.NaN(), Residuals: r.Residuals, Inequalities: r.Inequalities, Equalities: r.Equalities}
 	if r.Reward != nil {
 		o.Reward = *r.Reward
 	}
@@ -58,11 +65,18 @@ func (s *Settings) fingerprint() map[string]string {
 		"own learner": fmt.Sprint(s.Learner != nil), "rescale": fmt.Sprint(s.Rescale), "step": fmt.Sprint(s.Step),
 		"repeats": fmt.Sprint(max(s.Repeats, 1)), "restart": fmt.Sprint(s.Restart),
 		"integers": summaryOfSet(s.Integer), "choices": summaryOfSet(s.Choices),
+		"tolerance": fmt.Sprint(cmp.Or(s.Tolerance, defaultViolation)), "explore": fmt.Sprint(s.Explore), "model class": userclass.Digest(s.Class),
 	}
+	var linear []float64
+	for _, l := range s.Linear {
+		linear = append(append(linear, l.Row...), l.Lower, l.Upper)
+	}
+	all["linear constraints"] = summary(linear)
 	if len(s.Earlier) > 0 {
 		var values []float64
 		for _, o := range s.Earlier {
 			values = append(append(values, o.Action...), o.Reward)
+			values = append(values, slices.Concat(o.Residuals, o.Inequalities, o.Equalities)...)
 		}
 		all["earlier results"] = summary(values)
 	}
@@ -97,7 +111,7 @@ func summaryOfSet[T bool | int](values []T) string {
 // Results from before the run come first, with an ID and a round of 0, and the
 // probes of certificates come last.
 func ReadJournal(path string) ([]Observation, error) {
-	_, records, err := journal.Read[record](path, journalFormat)
+	_, records, err := journal.Read[record](path, journal.Search)
 	order := map[string]int{kindEarlier: 1, kindResult: 2, kindCertificate: 3}
 	records = slices.DeleteFunc(records, func(r record) bool { return order[r.Kind] == 0 })
 	slices.SortStableFunc(records, func(x, y record) int { return cmp.Or(order[x.Kind]-order[y.Kind], x.ID-y.ID) })
@@ -111,10 +125,16 @@ func ReadJournal(path string) ([]Observation, error) {
 // TellJournal is Optimizer.Tell for a caller that has only the journal. It returns
 // the reward that stands, which is the earlier one if the query already has one.
 func TellJournal(path string, id int, reward float64) (stands float64, err error) {
-	if _, err := journal.ReadHeader(path); err != nil {
+	return TellJournalReply(path, id, Reply{Reward: reward})
+}
+
+// TellJournalReply is TellJournal for a reply with residuals or constraints.
+func TellJournalReply(path string, id int, reply Reply) (stands float64, err error) {
+	header, err := journal.ReadHeader(path)
+	if err != nil {
 		return 0, err
 	}
-	j, records, err := journal.Open[record](path, journal.Header{Format: journalFormat})
+	j, records, err := journal.Open[record](path, journal.Header{Format: journal.Search})
 	if err != nil {
 		return 0, err
 	}
@@ -129,6 +149,13 @@ func TellJournal(path string, id int, reward float64) (stands float64, err error
 	if asked < 0 {
 		return 0, &journal.ConflictError{Path: path, Cause: fmt.Sprintf("query %d has not been asked", id)}
 	}
-	result := newRecord(kindResult, records[asked].observation().Query, reward)
+	result := newRecord(kindResult, records[asked].observation().Query, reply)
+	var l layout
+	if first := slices.IndexFunc(records, func(r record) bool { return r.Kind == kindResult && r.Reward != nil }); first >= 0 {
+		l = layoutOf(records[first].observation().reply())
+	}
+	if err := l.admit(reply.settled(), header.Settings["minimize"] == "true", header.Settings["own learner"] == "true"); err != nil {
+		return 0, &journal.ConflictError{Path: path, Cause: err.Error()}
+	}
 	return result.observation().Reward, j.Append(result)
 }

@@ -9,10 +9,29 @@ import (
 // load takes in the records of a journal.
 func (o *Optimizer) load(records []record) error {
 	for i, r := range records {
-		if err := feasible(&o.domain, r.Action); err != nil && r.Kind != kindRestart {
+		switch r.Kind {
+		case kindRestart:
+			o.restarts[r.ID] = true
+			continue
+		case kindWorkers:
+			if r.Count < 1 || r.Count > maxProbes {
+				return fmt.Errorf("record %d has %d workers", i+1, r.Count)
+			}
+			o.staffing = append(o.staffing, r)
+			continue
+		case kindExplore:
+			o.small = true
+			continue
+		}
+		if err := feasible(&o.domain, r.Action); err != nil {
 			return fmt.Errorf("the action in record %d: %w", i+1, err)
 		}
 		observation := o.settings.screened(r.observation())
+		if r.Kind == kindResult {
+			if err := o.admit(observation.reply()); err != nil {
+				return fmt.Errorf("record %d: %w", i+1, err)
+			}
+		}
 		switch r.Kind {
 		case kindEarlier:
 			o.earlier = append(o.earlier, observation)
@@ -22,18 +41,13 @@ func (o *Optimizer) load(records []record) error {
 			o.probes = append(o.probes, observation)
 			o.count(observation)
 			continue
-		case kindRestart:
-			o.restarts[r.ID] = true
-			continue
 		case kindAsked:
 			o.asked[r.ID] = observation.Query
 		case kindResult:
 			if _, repeated := o.results[r.ID]; repeated {
 				return fmt.Errorf("record %d repeats query %d", i+1, r.ID)
 			}
-			delete(o.asked, r.ID)
-			o.results[r.ID] = observation
-			o.count(observation)
+			o.keep(observation)
 		default:
 			return fmt.Errorf("record %d is of the unknown kind %q", i+1, r.Kind)
 		}
@@ -81,7 +95,7 @@ func (o *Optimizer) skipAhead() {
 		}
 	}
 	o.inherited = o.inherit(skipped, first)
-	o.restarts[first], o.used, o.round, o.rewards = true, first-1, nil, nil
+	o.restarts[first], o.used, o.round, o.awaited = true, first-1, nil, 0
 }
 
 // restart begins a new search that knows the results before an ID.
@@ -96,7 +110,7 @@ func (o *Optimizer) restart(id int) {
 		known[i] = o.settings.screened(known[i])
 	}
 	old := o.method
-	if o.method = newMethod(&o.settings, o.domain, known, id, o.betweenSteps); old.portfolio != nil {
+	if o.method = o.newMethod(known, id); old.portfolio != nil {
 		o.method.portfolio.First = old.portfolio.First // a recommendation must still beat that
 	}
 }

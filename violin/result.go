@@ -21,6 +21,12 @@ type Observation struct {
 	// Reward is as the reward function gave it, without the penalty. It is NaN if
 	// the evaluation failed.
 	Reward float64
+	// These are the rest of its [Reply].
+	Residuals, Inequalities, Equalities []float64
+	// Violation is the most by which it breaks a constraint, and Infeasible says that this
+	// exceeds the tolerance. They are set only for an Observer.
+	Violation  float64
+	Infeasible bool
 }
 
 // Status says why a run stopped.
@@ -38,10 +44,17 @@ const (
 
 // Result is the state of a run.
 type Result struct {
-	// BestAction is the best action that was really evaluated, or nil if none was.
+	// BestAction is the best action that was really evaluated, or nil if none was. Under
+	// constraints it is the best feasible one, unless Infeasible is set.
 	BestAction []float64
 	// BestReward is its reward with the penalty, in the user's sign, or NaN.
 	BestReward float64
+	// BestReply is what it gave, without the penalty.
+	BestReply Reply
+	// Violation is the most by which it breaks a constraint. Infeasible says that no action has
+	// kept that within the tolerance, and BestAction is then the one with the least.
+	Violation  float64
+	Infeasible bool
 	// RecommendedAction is the action to use, or nil if none was evaluated. It is
 	// BestAction unless the reward has been found noisy, when the best single reply is
 	// partly luck; it is then the winner of a race of fresh replies, in which the start takes part.

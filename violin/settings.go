@@ -1,6 +1,7 @@
 package violin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -12,11 +13,24 @@ import (
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/internal/sys/hostmem"
+	"github.com/violin/violin/nets"
 	"github.com/violin/violin/nets/learn"
 )
 
 // maxChoices bounds the alternatives of one coordinate, far above what a search can try.
 const maxChoices = 1 << 20
+
+// maxProbes bounds the probes, the repeats and the workers.
+const maxProbes = 1 << 16
+
+// defaultViolation is the violation that counts as feasible.
+const defaultViolation = 1e-8
+
+// Linear is the constraint Lower <= Row . action <= Upper. Its sides may be infinite or equal.
+type Linear struct {
+	Row          []float64
+	Lower, Upper float64
+}
 
 // Settings describes a problem and how to search it. Only Dim and Budget are required.
 type Settings struct {
@@ -40,6 +54,11 @@ type Settings struct {
 	Choices []int
 	// Ball or Sphere, instead of bounds, is the radius that actions lie within or on.
 	Ball, Sphere float64
+	// Linear holds constraints that are known in advance. No query breaks them, unless
+	// some coordinate is an integer, a choice or on a log scale; the result never does.
+	Linear []Linear
+	// Tolerance is the violation of a constraint that counts as feasible; 0 means 1e-8.
+	Tolerance float64
 	// Ridge adds the known penalty Ridge/2 times the action's squared norm.
 	Ridge float64
 	// Minimize seeks the least reward; the penalty is then added.
@@ -49,6 +68,14 @@ type Settings struct {
 	StopAt *float64
 	// Seed fixes every random choice.
 	Seed uint64
+
+	// Class, if set, is a class of models that may hold the reward. Its input is the action,
+	// its output the reward without the penalty or the residuals, and its parameters the unknowns.
+	// The default method follows it as far as it predicts fresh replies.
+	Class *nets.Class
+	// Explore opens the default method with a space-filling design and a Gaussian process, if
+	// there are bounds and at most 12 coordinates. A run that begins with a small budget does so anyway.
+	Explore bool
 
 	// Learner selects the paper's Algorithm 1, and makes its online learner. Without one
 	// the default method runs.
@@ -66,12 +93,16 @@ type Settings struct {
 	// noisy reward; 0 means 1.
 	Repeats int
 
-	// Probes widens each round to at least this many probes, to keep many workers busy.
+	// Probes widens each round to at least this many probes, for Synchronous workers.
 	// Without it, most rounds of the default method in a few coordinates are one query.
 	Probes int
-	// Workers is how many evaluations Maximize runs at once; 0 means 1. The result
-	// does not depend on it.
+	// Workers is how many evaluations Maximize runs at once, and how many queries Ask keeps
+	// open; 0 means 1. The default method gives each worker that falls free another query, so
+	// its course depends on the order of the results. The journal keeps that order.
 	Workers int
+	// Synchronous waits for the whole of each round instead, as a Learner always does. The
+	// result then depends on neither the workers nor their timing.
+	Synchronous bool
 	// Timeout, unless it is 0, cancels an evaluation's context and records a failure.
 	Timeout time.Duration
 	// Certify has Maximize spend the end of the budget on a Certificate.
@@ -90,17 +121,17 @@ type Settings struct {
 	// the files that they name.
 	Objective map[string]string
 	// Earlier holds results from before the run. They cost no queries, and the
-	// search starts from the best. Only Action and Reward are read.
+	// search starts from the best. Only Action and the parts of the reply are read.
 	Earlier []Observation
 
-	// Observer sees each result in the order of the queries, replayed ones included.
+	// Observer sees each result in the order that the method uses them, replayed ones included.
+	// That is the order of the queries, unless several workers are not Synchronous.
 	Observer func(Observation)
 	// Notice receives a line when the search learns something that a user should know.
 	Notice func(string)
 }
 
 func (s *Settings) check() error {
-	const maxProbes = 1 << 16
 	if s.Dim < 1 || s.Budget < 1 {
 		return fmt.Errorf("dim and budget must be at least 1, not %d and %d", s.Dim, s.Budget)
 	}
@@ -108,7 +139,7 @@ func (s *Settings) check() error {
 		name  string
 		value float64
 	}{
-		{"ridge", s.Ridge}, {"ball radius", s.Ball}, {"sphere radius", s.Sphere}, {"step", s.Step}, {"timeout", s.Timeout.Seconds()},
+		{"ridge", s.Ridge}, {"tolerance", s.Tolerance}, {"ball radius", s.Ball}, {"sphere radius", s.Sphere}, {"step", s.Step}, {"timeout", s.Timeout.Seconds()},
 		{"restart", float64(s.Restart)}, {"repeats", float64(s.Repeats)}, {"probes", float64(s.Probes)}, {"workers", float64(s.Workers)},
 	} {
 		if !finite.All(field.value) || field.value < 0 {
@@ -130,7 +161,7 @@ func (s *Settings) check() error {
 	case max(s.Probes, s.Repeats, s.Workers) > maxProbes:
 		return fmt.Errorf("probes, repeats and workers can each be at most %d", maxProbes)
 	}
-	if err := s.checkDiscrete(); err != nil {
+	if err := cmp.Or(s.checkDiscrete(), s.checkStructure()); err != nil {
 		return err
 	}
 	if err := s.Certify.check(s); err != nil {
@@ -170,6 +201,27 @@ func (s *Settings) checkDiscrete() error {
 	return nil
 }
 
+func (s *Settings) checkStructure() error {
+	for i, l := range s.Linear {
+		switch {
+		case len(l.Row) != s.Dim || !finite.All(l.Row...):
+			return fmt.Errorf("linear constraint %d needs %d finite coefficients, one for each coordinate", i+1, s.Dim)
+		case !(l.Lower <= l.Upper) || math.IsInf(l.Lower, 1) || math.IsInf(l.Upper, -1):
+			return fmt.Errorf("linear constraint %d has the sides %v:%v, which nothing lies between", i+1, l.Lower, l.Upper)
+		}
+	}
+	switch {
+	case len(s.Linear) > 0 && (s.Learner != nil || s.Certify != nil || s.Ball+s.Sphere > 0):
+		return errors.New("linear constraints go with the default method and bounds, not with a learner, a certificate, a ball or a sphere")
+	case s.Class == nil:
+	case s.Learner != nil:
+		return errors.New("a class joins the default method, so it goes with no learner")
+	case s.Class.Dim() != s.Dim:
+		return fmt.Errorf("the model takes %d inputs, but dim is %d", s.Class.Dim(), s.Dim)
+	}
+	return nil
+}
+
 // Check returns the error, if any, that New would give for the settings alone.
 func (s *Settings) Check() error {
 	_, err := s.domain()
@@ -184,7 +236,12 @@ func (s *Settings) domain() (domain.Domain, error) {
 	d := domain.Domain{
 		Start: orFilled(s.Start, 0, s.Dim), Lower: orFilled(s.Lower, math.Inf(-1), s.Dim), Upper: orFilled(s.Upper, math.Inf(1), s.Dim),
 		Log: orFilled(s.Log, false, s.Dim), Radius: s.Ball + s.Sphere, Sphere: s.Sphere > 0, Ridge: s.Ridge,
-		Integer: orFilled(s.Integer, false, s.Dim), Choice: make([]bool, s.Dim),
+		Integer: orFilled(s.Integer, false, s.Dim), Choice: make([]bool, s.Dim), Tolerance: cmp.Or(s.Tolerance, defaultViolation),
+	}
+	for _, l := range s.Linear {
+		if finite.All(l.Lower) || finite.All(l.Upper) {
+			d.Linear = append(d.Linear, domain.Linear{Row: slices.Clone(l.Row), Lower: l.Lower, Upper: l.Upper})
+		}
 	}
 	for i, count := range s.Choices {
 		if count > 0 {

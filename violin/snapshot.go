@@ -15,7 +15,7 @@ import (
 
 const (
 	// snapshotVersion must rise whenever the meaning of a method's state changes.
-	snapshotVersion = 2
+	snapshotVersion = 3
 	// A snapshot is taken once the method has worked for leastWork since the last one, for
 	// workPerSave times as long as that took, and for one part in workPerSave of all its time.
 	// So saving and replaying both stay a small part of a run.
@@ -31,7 +31,7 @@ type snapshots struct {
 }
 
 func (o *Optimizer) newDigest() hash.Hash {
-	digest := snapshot.NewDigest(fmt.Sprint(snapshotVersion, o.settings.fingerprint()))
+	digest := snapshot.NewDigest(fmt.Sprint(snapshotVersion, o.settings.fingerprint(), o.small))
 	for _, observation := range o.earlier {
 		addTo(digest, observation)
 	}
@@ -40,7 +40,7 @@ func (o *Optimizer) newDigest() hash.Hash {
 
 func addTo(digest hash.Hash, o Observation) {
 	words := binary.LittleEndian.AppendUint64(make([]byte, 0, 8*(len(o.Action)+2)), uint64(o.ID))
-	for _, x := range append([]float64{o.Reward}, o.Action...) {
+	for _, x := range slices.Concat([]float64{o.Reward}, o.Action, o.Residuals, o.Inequalities, o.Equalities) {
 		words = binary.LittleEndian.AppendUint64(words, math.Float64bits(x))
 	}
 	_, _ = digest.Write(words) // a hash cannot fail
@@ -49,7 +49,7 @@ func addTo(digest hash.Hash, o Observation) {
 // betweenSteps takes a snapshot if one is due. One is also worth its own time when the
 // next step may be the last, as the run is then likely to be resumed with more budget.
 func (o *Optimizer) betweenSteps() {
-	if o.journal == nil {
+	if o.journal == nil || len(o.staffing) > 0 { // the jobs under way are no part of a snapshot
 		return
 	}
 	s, now := &o.snapshots, time.Now()
@@ -68,7 +68,7 @@ func (o *Optimizer) betweenSteps() {
 // restore moves a run that has not begun to its snapshot, if that fits the journal.
 func (o *Optimizer) restore() {
 	header, decoder := snapshot.Load(o.settings.Journal)
-	if decoder == nil {
+	if decoder == nil || len(o.staffing) > 0 {
 		return
 	}
 	seen, digest := slices.DeleteFunc(slices.Sorted(maps.Keys(o.results)), func(id int) bool { return id > header.Used }), o.newDigest()
@@ -78,7 +78,7 @@ func (o *Optimizer) restore() {
 	if !bytes.Equal(digest.Sum(nil), header.Digest) {
 		return
 	}
-	restored := newMethod(&o.settings, o.domain, o.earlier, 0, o.betweenSteps)
+	restored := o.newMethod(o.earlier, 0)
 	if restored.load(decoder) != nil {
 		restored.close()
 		return
@@ -87,5 +87,5 @@ func (o *Optimizer) restore() {
 	for _, id := range seen {
 		o.use(o.results[id])
 	}
-	o.method, o.used, o.rewards, o.snapshots.used = restored, header.Used, nil, header.Used
+	o.method, o.used, o.snapshots.used = restored, header.Used, header.Used
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/violin/violin/cmd/violin/internal/params"
 	"github.com/violin/violin/cmd/violin/internal/protocol"
@@ -95,7 +96,7 @@ func (s *search) askInTurn(ctx context.Context) ([]violin.Query, violin.Result, 
 	return queries, result, errors.Join(err, optimizer.Close())
 }
 
-func tellInTurn(ctx context.Context, path string, id int, reward float64) (stands float64, err error) {
+func tellInTurn(ctx context.Context, path string, id int, reply violin.Reply) (stands float64, err error) {
 	if _, err := journal.ReadHeader(path); err != nil { // before a mistyped folder is made
 		return 0, err
 	}
@@ -104,7 +105,7 @@ func tellInTurn(ctx context.Context, path string, id int, reward float64) (stand
 		return 0, err
 	}
 	defer done()
-	return violin.TellJournal(path, id, reward)
+	return violin.TellJournalReply(path, id, reply)
 }
 
 func addFolder(cmd *cobra.Command, folder *string) *cobra.Command {
@@ -117,18 +118,22 @@ func tellCommand() *cobra.Command {
 	var folder string
 	cmd := &cobra.Command{
 		Use: "tell --out DIR QUERY REWARD", Short: "Record the result of an experiment", Args: cobra.ExactArgs(2),
-		Long:    "Record the reward for a query that violin ask has printed, or nan if it failed.\nA query's first result stands, so a late or repeated tell does no harm.",
+		Long:    "Record the reward for a query that violin ask has printed, or nan if it failed.\nIt may have residuals or constraints, written as a program would.\nA query's first result stands, so a late or repeated tell does no harm.",
 		Example: "  violin tell --out lab 1 -0.73",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, err := strconv.Atoi(args[0])
 			if err != nil {
 				return badInput(fmt.Errorf("%q is not a query's number", args[0]))
 			}
-			reward, err := protocol.ParseReply(args[1])
+			reply, err := protocol.ParseWhole(args[1])
 			if err != nil {
-				return badInput(fmt.Errorf("%q is not a number or nan", args[1]))
+				return badInput(fmt.Errorf("%q is not a number, nan, a list of residuals or an object with constraints", args[1]))
 			}
-			stands, err := tellInTurn(cmd.Context(), journalPath(folder), id, reward)
+			stands, err := tellInTurn(cmd.Context(), journalPath(folder), id, reply)
+			reward := reply.Reward
+			if reply.Residuals != nil {
+				reward = floats.Dot(reply.Residuals, reply.Residuals)
+			}
 			if err == nil && table.Cell(stands) != table.Cell(reward) {
 				newConsole(cmd).notice(fmt.Sprintf("query %d already has the result %v, which stands", id, stands))
 			}

@@ -20,9 +20,10 @@ func optimizeCommand() *cobra.Command {
 		Short: "Maximise your own program",
 		Long: `Maximise your own program. It is started once. For each query it reads a line
 holding a JSON array of numbers (and strings, for choices), and writes and flushes a
-line holding one number, or nan for a failed evaluation.`,
+line holding one number, or nan for a failed evaluation. The line may instead hold a
+list of residuals, or {"reward":1.5,"inequalities":[-0.2],"equalities":[0]}.`,
 		Example: `  violin optimize --dim 10 --budget 300 --bounds -1:1 -- python3 simulator.py
-  violin optimize --params params.csv --budget 200 --minimize --fresh --workers 4 --probes 4 --out run -- ./job.sh`,
+  violin optimize --params params.csv --budget 200 --minimize --fresh --workers 4 --out run -- ./job.sh`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c := newConsole(cmd)
 			reward := &protocol.Reward{Command: child.Command{Args: args, Stderr: c.stderr, Notice: c.notice}, Fresh: fresh}

@@ -128,9 +128,9 @@ func (f *runFlags) solve(ctx context.Context, c *console, s *search, t *trace.Tr
 	defer solved()
 	stored, _ := violin.ReadJournal(s.Journal) // the search reports a journal that is damaged
 	queries := len(stored)
-	searched, err := s.maximize(solving, c, func(_ context.Context, action []float64) (float64, error) {
+	searched, err := s.maximize(solving, c, func(_ context.Context, action []float64) (violin.Reply, error) {
 		queries++
-		return p.Mean(action) + p.NoiseAt(f.seed, queries), nil
+		return violin.Reply{Reward: p.Mean(action) + p.NoiseAt(f.seed, queries)}, nil
 	}, t, func() {
 		if stopAtGoal && p.Noise > 0 && t.Solved > 0 {
 			solved()

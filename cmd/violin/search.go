@@ -20,6 +20,11 @@ type searchReport struct {
 	RecommendedReward number             `json:"recommended_reward"`
 	StandardError     number             `json:"standard_error"`
 	RecommendedAction json.RawMessage    `json:"recommended_action"`
+	Feasible          bool               `json:"feasible"`
+	Violation         number             `json:"violation"`
+	Residuals         []float64          `json:"residuals,omitempty"`
+	Inequalities      []float64          `json:"inequalities,omitempty"`
+	Equalities        []float64          `json:"equalities,omitempty"`
 	Parameters        []string           `json:"parameters,omitempty"`
 	Queries           int                `json:"queries"`
 	Failures          int                `json:"failures"`
@@ -42,7 +47,7 @@ type certificateReport struct {
 
 // maximize runs the search under a progress bar, and saves its net if it has one.
 // observe, unless it is nil, is called after each result has joined the trace.
-func (s *search) maximize(ctx context.Context, c *console, reward violin.Reward, t *trace.Trace, observe func()) (searchReport, error) {
+func (s *search) maximize(ctx context.Context, c *console, problem violin.Problem, t *trace.Trace, observe func()) (searchReport, error) {
 	modelPath := filepath.Join(filepath.Dir(s.Journal), "model.safetensors")
 	if err := spare(s.inputs, modelPath); err != nil && s.Journal != "" && s.choice.HasFile() {
 		return searchReport{}, err
@@ -56,7 +61,7 @@ func (s *search) maximize(ctx context.Context, c *console, reward violin.Reward,
 	}
 	began := time.Now()
 	c.startBar(s.Budget)
-	result, err := violin.Maximize(ctx, reward, s.Settings)
+	result, err := violin.Solve(ctx, problem, s.Settings)
 	c.stopBar()
 	report := s.report(result)
 	if report.Seconds = time.Since(began).Seconds(); err == nil && !result.Improved && result.Stopped != violin.Reached {
@@ -73,6 +78,7 @@ func (s *search) report(r violin.Result) searchReport {
 		BestReward: number(r.BestReward), BestAction: s.parameters.JSON(r.BestAction), Parameters: s.parameters.Names,
 		RecommendedReward: number(r.RecommendedReward), StandardError: number(r.StandardError), RecommendedAction: s.parameters.JSON(r.RecommendedAction),
 		Queries: r.Queries, Failures: r.Failures, Rounds: r.Rounds, Stopped: r.Stopped, Device: s.device,
+		Feasible: r.BestAction != nil && !r.Infeasible, Violation: number(r.Violation), Residuals: r.BestReply.Residuals, Inequalities: r.BestReply.Inequalities, Equalities: r.BestReply.Equalities,
 	}
 	if c := r.Certificate; c != nil {
 		pair := func(i violin.Interval) [2]number { return [2]number{number(i.Low), number(i.High)} }
@@ -86,6 +92,11 @@ func (r *searchReport) rows(whole bool) [][]string {
 	var rows [][]string
 	if r.BestAction != nil {
 		rows = append([][]string{{"best reward", r.BestReward.String()}}, r.actionRows("best action", r.BestAction, whole)...)
+	}
+	if r.BestAction != nil && !r.Feasible {
+		rows = append(rows, []string{"feasible", fmt.Sprintf("no: this action came nearest, and breaks a constraint by %v", r.Violation)})
+	} else if len(r.Inequalities)+len(r.Equalities) > 0 {
+		rows = append(rows, []string{"feasible", "yes"})
 	}
 	if r.StandardError > 0 || !bytes.Equal(r.RecommendedAction, r.BestAction) { // without noise, the best action is the one to use
 		rows = append(rows, []string{"recommended reward", fmt.Sprintf("%v, estimated with a standard error of %.2g", r.RecommendedReward, float64(r.StandardError))})

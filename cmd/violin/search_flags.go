@@ -21,6 +21,7 @@ import (
 // searchFlags holds the flags that run, optimize and ask share.
 type searchFlags struct {
 	commonFlags
+	cmd        *cobra.Command
 	given      func(flag string) bool
 	inputs     func() []string
 	settings   violin.Settings
@@ -29,13 +30,14 @@ type searchFlags struct {
 	stopAt     float64
 	certify    bool
 
-	bounds, start, params, earlier, members, startModel string
+	bounds, start, params, earlier, members, startModel, linear, modelOutput string
+	unknowns                                                                 []string
 }
 
 func (f *searchFlags) add(cmd *cobra.Command) {
 	f.commonFlags.add(cmd, "a `folder` for the journal, the trace and its plot; the same command resumes it")
 	flags, s, m := cmd.Flags(), &f.settings, &f.model
-	f.given, flags.SortFlags = flags.Changed, false
+	f.cmd, f.given, flags.SortFlags = cmd, flags.Changed, false
 	f.inputs = func() []string { return allInputs(cmd) }
 	flags.IntVar(&s.Dim, "dim", 0, "the length of an action")
 	flags.IntVar(&s.Budget, "budget", 0, "the most queries to make")
@@ -44,13 +46,20 @@ func (f *searchFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&f.params, "params", "", "a CSV `file` of parameters, with the columns name, type, low, high, start, scale and choices")
 	flags.Float64Var(&s.Ball, "ball", 0, "keep actions within this `radius`")
 	flags.Float64Var(&s.Sphere, "sphere", 0, "keep actions on the sphere of this `radius`")
+	flags.StringVar(&f.linear, "linear", "", "a CSV `file` of known linear constraints: a column for each parameter, and low and high")
+	flags.Float64Var(&s.Tolerance, "tolerance", 0, "the `violation` of a constraint that counts as feasible (default 1e-8)")
 	flags.Float64Var(&s.Ridge, "ridge", 0, "subtract the known penalty `R`/2 |a|^2")
 	flags.BoolVar(&s.Minimize, "minimize", false, "seek the least reward")
 	flags.Float64Var(&f.stopAt, "stop-at", 0, "stop once the `reward`, ridge included, reaches this")
-	flags.IntVar(&s.Probes, "probes", 0, "widen each round to this many probes, to fill a large machine")
+	flags.IntVar(&s.Workers, "workers", 1, "evaluations to have under way at once")
+	flags.BoolVar(&s.Synchronous, "sync", false, "wait for the whole of each round, so that the result depends on neither the workers nor their timing")
+	flags.IntVar(&s.Probes, "probes", 0, "widen each round to this many probes, to fill the workers of --sync")
+	flags.BoolVar(&s.Explore, "explore", false, "open with a space-filling design, as a run with a small budget does")
 	flags.StringVar(&f.earlier, "warm-start", "", "a CSV `file` of earlier results: a column for each parameter, and reward")
 
-	flags.StringVar(&m.Name, "model", "", "one of "+strings.Join(modelspec.Names, ", ")+"; the default is auto, or a built-in problem's own")
+	flags.StringVar(&m.Name, "model", "", "one of "+strings.Join(modelspec.Names, ", ")+", or a saved or ONNX model of the reward, whose parameters are unknown; the default is auto, or a built-in problem's own")
+	flags.StringVar(&f.modelOutput, "model-output", "", "the `name` of the output of a model file that predicts the reply, if it has several")
+	flags.StringArrayVar(&f.unknowns, "unknown", nil, "the `name` of a parameter or layer of a model file to fit, and not all; it may be repeated")
 	flags.StringVar((*string)(&m.Activation), "activation", "", fmt.Sprint("a net's activation, one of ", nets.Activations()))
 	flags.IntVar(&m.Width, "width", 0, "a net's hidden units (default 16)")
 	flags.Float64Var(&m.Radius, "radius", 0, "the L1 bound on a row of weights; it selects the paper's class, in the reward's own units")
@@ -71,7 +80,6 @@ func (f *searchFlags) add(cmd *cobra.Command) {
 // addEvaluation registers the flags of the commands that evaluate the reward themselves.
 func (f *searchFlags) addEvaluation(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.IntVar(&f.settings.Workers, "workers", 1, "evaluations to run at once")
 	flags.Var((*duration)(&f.settings.Timeout), "timeout", "count an evaluation as failed after this long, such as 90s or 2h")
 	flags.BoolVar(&f.certify, "certify", false, "spend the end of the budget on testing for a local maximum, or with --minimize a minimum")
 	flags.Float64Var(&f.tolerances.Gradient, "gradient-tolerance", 0.05, "the certificate's bound on the gradient's norm")
@@ -182,6 +190,11 @@ func (f *searchFlags) describe(ctx context.Context, s *search, defaults *violin.
 	if f.certify {
 		s.Certify = &f.tolerances
 	}
+	if f.linear != "" {
+		if s.Linear, err = set.ReadLinear(ctx, f.linear, s.Dim, s.Notice); err != nil {
+			return err
+		}
+	}
 	if f.earlier != "" {
 		s.Earlier, err = set.ReadHistory(ctx, f.earlier, s.Dim, s.Notice)
 	}
@@ -190,6 +203,14 @@ func (f *searchFlags) describe(ctx context.Context, s *search, defaults *violin.
 
 func (f *searchFlags) chooseModel(ctx context.Context, s *search, defaults modelspec.Spec) (err error) {
 	given := f.model
+	if !slices.Contains(modelspec.Names, given.Name) && len(existing([]string{given.Name})) > 0 {
+		if s.Class, err = f.readClass(given.Name, s); err != nil {
+			return err
+		}
+		given.Name, given.Activation = modelspec.Auto, ""
+	} else if f.modelOutput != "" || f.unknowns != nil {
+		return errors.New("--model-output and --unknown go with --model and a model's file")
+	}
 	if f.members != "" {
 		if given.Members, err = params.ReadVectors(ctx, f.members, s.Dim, s.Notice); err != nil {
 			return err

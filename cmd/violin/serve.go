@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/violin/violin/cmd/violin/internal/protocol"
 	"github.com/violin/violin/internal/file/identity"
 	"github.com/violin/violin/internal/file/journal"
 	"github.com/violin/violin/violin"
@@ -21,13 +21,16 @@ type serveRequest struct {
 	Op     string   `json:"op"`
 	ID     int      `json:"id"`
 	Reward *float64 `json:"reward"`
+	protocol.Lists
+	Proposal proposal `json:"proposal"`
 }
 
 // serveReply is the line that answers it. That of a tell is empty.
 type serveReply struct {
-	Ask    []askedQuery  `json:"ask,omitzero"`
-	Result *searchReport `json:"result,omitempty"`
-	Error  string        `json:"error,omitempty"`
+	Ask    []askedQuery    `json:"ask,omitzero"`
+	Result *searchReport   `json:"result,omitempty"`
+	Action json.RawMessage `json:"action,omitempty"`
+	Error  string          `json:"error,omitempty"`
 	// Conflict says that the error is a journal which cannot serve this run.
 	Conflict bool `json:"conflict,omitempty"`
 }
@@ -45,6 +48,7 @@ package does. Each JSON object on standard input gets one line in reply:
   {"op":"tell","id":1,"reward":0.5}  {}
   {"op":"result"}                    {"result":{"best_reward":0.5,...}}
 
+A tell may have residuals in place of the reward, and inequalities and equalities.
 A request that fails gets {"error":"..."}. The command ends with its input.`,
 		Example: `  echo '{"op":"ask"}' | violin serve --dim 2 --bounds -1:1`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -88,7 +92,7 @@ func (s *search) serve(ctx context.Context, c *console, optimizer *violin.Optimi
 			if errors.Is(err, io.EOF) {
 				return nil
 			} else if err != nil {
-				return badInput(fmt.Errorf("a request must be a JSON object of op, id and reward: %w", err))
+				return badInput(fmt.Errorf("a request must be a JSON object of op, id, and reward or residuals, inequalities and equalities: %w", err))
 			}
 		}
 		if err := printJSON(c, s.answer(optimizer, request)); err != nil {
@@ -105,11 +109,12 @@ func (s *search) answer(optimizer *violin.Optimizer, request serveRequest) (repl
 		queries, err = optimizer.Ask()
 		reply.Ask = s.asked(queries)
 	case "tell":
-		reward := math.NaN()
-		if request.Reward != nil {
-			reward = *request.Reward
+		var told violin.Reply
+		if told, err = request.Reply(request.Reward); err == nil {
+			err = optimizer.TellReply(request.ID, told)
 		}
-		err = optimizer.Tell(request.ID, reward)
+	case "propose":
+		reply.Action, err = s.propose(request.Proposal)
 	case "result":
 		reply.Result = new(s.report(optimizer.Result()))
 	default:

@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/violin/violin/internal/search/domain"
+	"github.com/violin/violin/internal/search/pool"
 	"github.com/violin/violin/internal/search/portfolio"
 )
 
@@ -28,11 +29,11 @@ func main() {
 			Start: make([]float64, *dim), Lower: slices.Repeat([]float64{-*bound}, *dim), Upper: slices.Repeat([]float64{*bound}, *dim),
 			Log: make([]bool, *dim), Integer: make([]bool, *dim), Choice: make([]bool, *dim),
 		},
-		Oracle: oracle(bufio.NewReader(os.Stdin), json.NewEncoder(os.Stdout)), Random: rand.New(rand.NewPCG(*seed, 0)), Notice: func(string) {},
+		Pool: &pool.Pool{Round: round(bufio.NewReader(os.Stdin), json.NewEncoder(os.Stdout))}, Random: rand.New(rand.NewPCG(*seed, 0)), Notice: func(string) {},
 	}
 	for _, name := range flag.Args() {
 		part := portfolio.Part(name)
-		if !slices.Contains([]portfolio.Part{portfolio.Sparse, portfolio.Additive, portfolio.Local, portfolio.Trend}, part) {
+		if !slices.Contains([]portfolio.Part{portfolio.Sparse, portfolio.Additive, portfolio.Local, portfolio.Trend, portfolio.Survey, portfolio.Evolution}, part) {
 			log.Fatalf("unknown model %q", name)
 		}
 		search.Without = append(search.Without, part)
@@ -46,8 +47,8 @@ func main() {
 	}
 }
 
-func oracle(costs io.Reader, out *json.Encoder) domain.Oracle {
-	return func(actions ...[]float64) (rewards []float64, err error) {
+func round(costs io.Reader, out *json.Encoder) func(...[]float64) ([]pool.Reply, error) {
+	return func(actions ...[]float64) (rewards []pool.Reply, err error) {
 		for _, action := range actions {
 			var cost float64
 			if err := out.Encode(action); err != nil {
@@ -56,7 +57,7 @@ func oracle(costs io.Reader, out *json.Encoder) domain.Oracle {
 			if _, err := fmt.Fscanln(costs, &cost); err != nil {
 				return nil, err
 			}
-			rewards = append(rewards, -cost)
+			rewards = append(rewards, pool.Reply{Reward: -cost})
 		}
 		return rewards, nil
 	}

@@ -19,8 +19,16 @@ import (
 	"github.com/violin/violin/internal/sys/lockfile"
 )
 
-// Version is the format that this build writes, and the latest that it reads.
-const Version = 1
+// Search is the format of a search's journal.
+const Search = "violin journal"
+
+// version returns that of a format which this build writes, and the latest that it reads.
+func version(format string) int {
+	if format == Search {
+		return 2
+	}
+	return 1
+}
 
 // Header is the first line.
 type Header struct {
@@ -79,7 +87,7 @@ func makeFolder(path string) error {
 }
 
 func (j *Journal[R]) open(header Header, first []R) ([]R, error) {
-	header.Version = Version
+	header.Version = version(header.Format)
 	if _, err := os.Stat(j.path); errors.Is(err, os.ErrNotExist) {
 		if err := create(j.path, header, first); err != nil {
 			return nil, fmt.Errorf("cannot start the journal: %w", err)

@@ -26,8 +26,8 @@ func Parse[R any](r io.Reader, format string) (header Header, records []R, lengt
 		return header, nil, 0, err
 	case json.Unmarshal(bytes.TrimPrefix(first, []byte("\ufeff")), &header) != nil || header.Format != format || err != nil:
 		return header, nil, 0, fmt.Errorf("line 1 is not the header of a %s", format)
-	case header.Version < 1 || header.Version > Version:
-		return header, nil, 0, fmt.Errorf("its format has version %d, and this build reads up to %d", header.Version, Version)
+	case header.Version < 1 || header.Version > version(format):
+		return header, nil, 0, fmt.Errorf("its format has version %d, and this build reads up to %d", header.Version, version(format))
 	}
 	var batch []line
 	length = int64(len(first))

@@ -23,7 +23,7 @@ const (
 	// logarithm to nearly a line.
 	leastWarp, mostWarp, warpRatio = 0.03, 100, 3
 	// kernelSteps for each round suffice, as the kernel goes on from the last one's.
-	kernelSteps = 3
+	kernelSteps, afreshSteps = 3, 16
 	// The model takes the mostTrials/4 latest trials and the best of the rest, as its time
 	// grows with their cube.
 	mostTrials = 128
@@ -41,10 +41,21 @@ type Search struct {
 	Kernel  Kernel
 	Strides []float64 // the last change in each of its parameters
 	Steps   int
+	Afresh  bool    // it is used once, so its kernel must be fitted in one go
+	Limit   *Search // models the excess, under constraints
 }
 
 // Step makes one round of trials. It reports false if every point has been tried.
 func (s *Search) Step(g Grid) (more bool, err error) {
+	if g.Launch != nil {
+		more = true
+		err = g.Launch(func() []float64 {
+			point := s.Propose(g, g.Pending())
+			more = point != nil || len(g.Pending()) > 0
+			return point
+		})
+		return more, err
+	}
 	var round [][]float64
 	fresh := func(point []float64) bool {
 		return !g.Seen(point) && !slices.ContainsFunc(round, func(other []float64) bool { return slices.Equal(point, other) })
@@ -62,7 +73,7 @@ func (s *Search) Step(g Grid) (more bool, err error) {
 			if point == nil {
 				break
 			}
-			if round = append(round, point); g.Width > len(round) && !m.believe(s.Kernel, point) {
+			if round = append(round, point); g.Width > len(round) && !m.believe(point) {
 				break
 			}
 		}
@@ -86,6 +97,9 @@ type model struct {
 	*process
 	values []float64
 	warp   warp
+	kernel Kernel
+	best   []float64               // the point to improve on
+	chance func([]float64) float64 // the logarithm of that of being feasible, or nil
 }
 
 // warp is the map log(1 + (cost - least) / scale). A small scale keeps a few very bad
@@ -141,7 +155,7 @@ func (s *Search) learn(g Grid) (m model, ok bool) {
 			return m, false
 		}
 		likeliest := math.Inf(-1)
-		for share := leastWarp; step == 0 && share < mostWarp; share *= warpRatio {
+		for share := leastWarp; (step == 0 || step == afreshSteps/2) && share < mostWarp; share *= warpRatio {
 			w := warp{costs[0], share * typical}
 			values, logSlope := w.apply(costs)
 			if likelihood := m.condition(values) + logSlope; likelihood > likeliest {
@@ -151,7 +165,8 @@ func (s *Search) learn(g Grid) (m model, ok bool) {
 		if m.values == nil {
 			return m, false
 		}
-		if m.condition(m.values); step == kernelSteps {
+		if m.condition(m.values); step == kernelSteps && !s.Afresh || step == afreshSteps {
+			m.kernel, m.best = s.Kernel, points[0]
 			return m, true
 		}
 		for i, slope := range m.gradient() {
@@ -171,10 +186,10 @@ func (s *Search) learn(g Grid) (m model, ok bool) {
 // believe takes the model's mean at a point for its cost, so that the rest of a round goes
 // elsewhere (Ginsbourger, Le Riche and Carraro, "Kriging Is Well-Suited to Parallelize
 // Optimization", 2010).
-func (m *model) believe(k Kernel, point []float64) (ok bool) {
+func (m *model) believe(point []float64) (ok bool) {
 	mean, _ := m.predict(point)
 	m.values = append(m.values, mean)
-	if m.process, ok = newProcess(k, m.choice, append(m.points, point)); ok {
+	if m.process, ok = newProcess(m.kernel, m.choice, append(m.points, point)); ok {
 		m.condition(m.values)
 	}
 	return ok
@@ -191,19 +206,30 @@ func (m model) plan(g Grid, isGreedy bool, fresh func([]float64) bool) []float64
 	if isGreedy {
 		doubt = greedyDoubt
 	}
-	level, _ := m.predict(m.points[0])
+	level, _ := m.predict(m.best)
 	level = max(level, floats.Min(m.values))
 	score := func(point []float64) candidate {
+		if g.Settled != nil {
+			point = g.Settled(point)
+		}
 		if !fresh(point) {
 			return candidate{nil, math.Inf(-1)}
 		}
 		mean, deviation := m.predict(point)
-		return candidate{point, improvement(mean, doubt*deviation, level)}
+		c := candidate{point, improvement(mean, doubt*deviation, level)}
+		if m.chance != nil {
+			c.score += m.chance(point)
+		}
+		return c
 	}
 	byScore := func(a, b candidate) int { return cmp.Compare(b.score, a.score) }
 	var all []candidate
 	for k := range candidates {
-		all = append(all, score(g.uniform()), score(g.mutated(m.points[k%2*g.Random.IntN(min(len(m.points), parents))])))
+		uniform, parent := score(g.uniform()), m.points[g.Random.IntN(min(len(m.points), parents))]
+		if k%2 == 0 {
+			parent = m.best
+		}
+		all = append(all, uniform, score(g.mutated(parent)))
 	}
 	slices.SortStableFunc(all, byScore)
 	for round := climbers; round > 0; round-- { // each round drops the worst climber

@@ -17,6 +17,10 @@ type Grid struct {
 	Stepped func(i int, x float64, steps int) float64
 	// Seen reports whether a point has been evaluated.
 	Seen func(point []float64) bool
+	// Settled, if set, returns the one point that stands for all which differ only in coordinates without effect.
+	Settled func(point []float64) []float64
+	// Excess, under constraints, is at most 0 for each of the Trials that is feasible. Best is then the best of those.
+	Excess []float64
 }
 
 func (g Grid) unordered() []bool {

@@ -19,6 +19,8 @@ type Domain struct {
 	Radius              float64 // of a ball or a sphere; 0 for a box
 	Sphere              bool
 	Ridge               float64
+	Linear              []Linear
+	Tolerance           float64 // the violation that counts as feasible
 }
 
 // Coordinates chooses what a point is.
@@ -185,6 +187,27 @@ func (s *Space) Penalize(gradient, point []float64) {
 				rate *= a
 			}
 			gradient[i] -= d.Ridge * a * rate
+		}
+	}
+}
+
+// Pull turns a gradient in the action into one in the point, in place.
+func (s *Space) Pull(gradient, point []float64) {
+	if norm := floats.Norm(point, 2); s.wrapped && norm > 0 {
+		across, along := s.domain.Radius*math.Sin(norm)/norm, s.domain.Radius*math.Cos(norm)
+		if s.domain.Sphere {
+			across, along = s.domain.Radius/norm, 0
+		}
+		radial := floats.Dot(gradient, point) / (norm * norm)
+		floats.Scale(across, gradient)
+		floats.AddScaled(gradient, (along-across)*radial, point)
+		return
+	} else if s.wrapped {
+		floats.Scale(s.domain.Radius, gradient)
+	}
+	for i, x := range point {
+		if gradient[i] *= s.unit[i]; s.domain.Log[i] {
+			gradient[i] *= s.scaled(i, x)
 		}
 	}
 }

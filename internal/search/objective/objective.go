@@ -56,6 +56,10 @@ type Objective struct {
 	// Width is the least number of points in a round that can be widened.
 	Width  int
 	Random *rand.Rand
+	// Launch is nil unless trials may be made while others are Pending. It starts a point from next for each
+	// free worker, or until next gives nil, and returns once any trial has ended. Those that have join the History.
+	Launch  func(next func() []float64) error
+	Pending func() [][]float64
 }
 
 // Dim returns the length of a point.

@@ -54,6 +54,9 @@ type continuousState struct {
 	Models  *modelsState
 	Before  float64 // the best value when the cycle began
 	Idle    int     // cycles in a row that gained nothing
+
+	Rippled   bool // ripples have been looked for
+	Evolution *evolutionState
 }
 
 type continuous struct {
@@ -69,7 +72,7 @@ func newContinuous(s *Search, plain *domain.Space, state *continuousState) *cont
 func (c *continuous) climber() *quasinewton.Search {
 	return &quasinewton.Search{
 		State: &c.Climber, Space: c.space, Random: c.Random, Probes: c.Probes, Noisy: c.noisy(), Dense: !c.uses(Sparse),
-		Oracle: func(points ...[]float64) ([]float64, error) { return c.rewards(c.space, points) },
+		Oracle: func(points ...[]float64) ([]float64, error) { return c.rewards(c.space, points) }, Guess: c.corrected,
 	}
 }
 
@@ -82,17 +85,12 @@ func (c *continuous) best() ([]float64, float64) {
 }
 
 func (c *continuous) step() (more bool, err error) {
-	switch more = true; c.Phase {
-	case starting:
-		more, err = c.start()
-	case climbing:
-		err = c.climb()
-	case modelling:
-		err = c.model()
-	case restarting:
-		err = c.endCycle()
-	case polling:
-		more, err = c.poll()
+	c.adoptStray()
+	more = true
+	if c.evolves() {
+		err = c.evolve()
+	} else {
+		more, err = c.advance()
 	}
 	switch {
 	case err != nil:
@@ -108,6 +106,49 @@ func (c *continuous) step() (more bool, err error) {
 		*c.continuousState = continuousState{Start: c.Start, Nested: c.Nested, Units: c.Units}
 	}
 	return more, err
+}
+
+// advance takes a step of the cycle.
+func (c *continuous) advance() (more bool, err error) {
+	asked := c.Replies.Asked
+	_, before := c.best()
+	switch c.Phase {
+	case starting:
+		return c.start()
+	case polling:
+		return c.poll()
+	case climbing:
+		err = c.climb()
+	case modelling:
+		err = c.model()
+	case restarting:
+		err = c.endCycle()
+	}
+	if err != nil {
+		return true, err
+	}
+	return true, c.compare(asked, before)
+}
+
+// adoptStray takes up a record that a spare worker or the user's class has set.
+func (c *continuous) adoptStray() {
+	found := c.Found
+	if c.Nested || c.Phase == starting || found.Action == nil || c.noisy() {
+		return
+	}
+	if c.Found = (Estimate{}); c.Phase == modelling {
+		c.collect(c.space, &c.Models.Subspace)
+	}
+	if _, value := c.best(); found.Value > value {
+		c.moveTo(c.space.Point(found.Action), found.Value)
+	}
+}
+
+// moveTo makes a point the best. The climb leaves its own for one that is better by more than its steps gain.
+func (c *continuous) moveTo(point []float64, value float64) {
+	const leap = 0.2 // of all that has been gained
+	_, before := c.best()
+	c.climber().Adopt(point, value, c.Phase == climbing && (c.Evolution != nil || value-before > leap*(value-c.Climber.Origin)))
 }
 
 // enter gives the race the trend's optimum, or else the best point. A trend that has stalled
@@ -146,10 +187,15 @@ func (c *continuous) start() (more bool, err error) {
 		}
 	}
 	trend := c.noisy() && len(climber.Free) <= mostLocal && c.uses(Trend)
+	climber.Impatient = !c.Nested && !c.Surveyed && !c.noisy() && c.uses(Survey) && surveyable(c.Domain)
 	if !trend { // it takes no differences
 		if err := climber.Calibrate(); err != nil {
 			return false, err
 		}
+	}
+	if climber.Precision.Level {
+		c.beginSurvey()
+		return true, nil
 	}
 	if c.Units == nil && slices.ContainsFunc(climber.Free, c.space.Unbounded) {
 		if err := c.narrow(); err != nil || c.Phase == starting {
@@ -159,7 +205,8 @@ func (c *continuous) start() (more bool, err error) {
 			return true, c.widen()
 		}
 	}
-	if trend {
+	// A climb's line searches leave workers idle, and a local model does not.
+	if trend || c.Pool.Workers > 1 && len(climber.Free) <= mostHandedOver && c.uses(Local) {
 		return true, c.beginModels(climber.Free)
 	}
 	return true, nil

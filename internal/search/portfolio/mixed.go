@@ -8,6 +8,7 @@ import (
 	"github.com/violin/violin/internal/search/bayesopt"
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/internal/search/objective"
+	"github.com/violin/violin/internal/search/pool"
 	"github.com/violin/violin/internal/search/replies"
 )
 
@@ -62,6 +63,9 @@ func (s *Search) stepMixed() (more bool, err error) {
 		s.mixed = m
 	}
 	m := s.mixed
+	if m.Subspace.Base != nil && m.Refining == 0 {
+		m.collect(m.space, &m.Subspace)
+	}
 	switch {
 	case m.Subspace.Base == nil:
 		more, err = true, m.start()
@@ -99,7 +103,7 @@ func (m *mixed) start() error {
 		if err != nil {
 			return err
 		}
-		known = []Known{{m.Domain.Start, rewards[0]}}
+		known = []pool.Result{{Job: pool.Job{Action: m.Domain.Start}, Reply: pool.Reply{Reward: rewards[0]}}}
 	}
 	last := known[len(known)-1]
 	point := m.space.Point(last.Action)
@@ -134,17 +138,16 @@ func (m *mixed) extendTurn() {
 	m.Deadline = max(m.Deadline, m.Subspace.History.Count+turnPerCoordinate*len(m.Subspace.Coordinates)*max(1, m.Probes/2))
 }
 
-func (m *mixed) grid() bayesopt.Grid {
-	v := &m.Subspace
+func (s *Search) grid(space *domain.Space, v *subspace) bayesopt.Grid {
 	g := bayesopt.Grid{
-		Objective: m.objective(m.space, v),
-		Stepped:   func(j int, x float64, steps int) float64 { return m.space.Stepped(v.Coordinates[j], x, steps) },
-		Seen:      func(part []float64) bool { return !m.noisy() && m.Replies.Seen(m.space.Action(v.extend(part))) },
+		Objective: s.objective(space, v),
+		Stepped:   func(j int, x float64, steps int) float64 { return space.Stepped(v.Coordinates[j], x, steps) },
+		Seen:      func(part []float64) bool { return s.taken(space.Action(v.extend(part))) },
 	}
 	for _, i := range v.Coordinates {
-		g.Integer, g.Choices = append(g.Integer, m.Domain.Integer[i]), append(g.Choices, 0)
-		if m.Domain.Choice[i] {
-			g.Choices[len(g.Choices)-1] = int(m.Domain.Upper[i]) + 1
+		g.Integer, g.Choices = append(g.Integer, s.Domain.Integer[i]), append(g.Choices, 0)
+		if s.Domain.Choice[i] {
+			g.Choices[len(g.Choices)-1] = int(s.Domain.Upper[i]) + 1
 		}
 	}
 	return g
@@ -152,7 +155,7 @@ func (m *mixed) grid() bayesopt.Grid {
 
 // explore takes a step of the Gaussian process.
 func (m *mixed) explore() (more bool, err error) {
-	g := m.grid()
+	g := m.grid(m.space, &m.Subspace)
 	before := g.Best.Cost
 	if more, err = m.Model.Step(g); err != nil {
 		return false, err

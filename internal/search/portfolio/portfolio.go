@@ -13,7 +13,11 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/violin/violin/internal/search/domain"
+	"github.com/violin/violin/internal/search/guide"
+	"github.com/violin/violin/internal/search/pool"
 	"github.com/violin/violin/internal/search/race"
 	"github.com/violin/violin/internal/search/replies"
 )
@@ -23,17 +27,13 @@ type Part string
 
 // The parts.
 const (
-	Sparse   Part = "sparse"
-	Additive Part = "additive"
-	Local    Part = "local"
-	Trend    Part = "trend"
+	Sparse    Part = "sparse"
+	Additive  Part = "additive"
+	Local     Part = "local"
+	Trend     Part = "trend"
+	Survey    Part = "survey"
+	Evolution Part = "evolution"
 )
-
-// Known is a result from before the search. Its reward is NaN if it failed.
-type Known struct {
-	Action []float64
-	Reward float64
-}
 
 // Estimate is the mean value, which is the reward less the penalty, at an action.
 type Estimate = race.Estimate
@@ -46,34 +46,67 @@ type State struct {
 	First      []float64     // the first action that did not fail
 	Record     Estimate      // the best reply since the replies were last classified
 	Noise      *confirmation // nil unless they are noisy
+
+	Opened    bool // the earlier results have been taken in, or the start evaluated
+	Guided    guidedState
+	Structure *structureState
+	Survey    *surveyState
+	Surveyed  bool
+	Strays    []pool.Result // those that no subspace has collected
+	Found     Estimate      // a record among them, until the search has moved there
+	Behind    []float64     // the record before the last long stride
 }
 
 // Search is one run.
 type Search struct {
 	State
 	Domain domain.Domain
-	Oracle domain.Oracle // of actions
+	Pool   *pool.Pool
 	Random *rand.Rand
 	Probes int // the least size of a round that can be widened
 	Notice func(string)
 	// Earlier holds results to start from, the best one last.
-	Earlier []Known
+	Earlier []pool.Result
+	// Class, if set, is the user's. Sign turns its one output into a reward.
+	Class guide.Class
+	Sign  float64
+	// Explore opens with a survey.
+	Explore bool
 	Without []Part
 
 	whole      *domain.Space // of the domain, in Free coordinates
 	continuous *continuous
 	mixed      *mixed
+	planned    []pool.Job // in the round that is being made
+	fault      error
 }
 
 // Step makes some rounds of queries. It reports false once the search has converged.
 func (s *Search) Step() (more bool, err error) {
 	if s.whole == nil {
-		s.whole = domain.New(s.Domain, domain.Free)
+		s.whole, s.Pool.Spare, s.Pool.Stray = domain.New(s.Domain, domain.Free), s.spare, s.stray
 	}
-	if s.Mixed != nil || s.Continuous == nil && s.hasDiscrete() {
+	switch more = true; {
+	case !s.Opened:
+		err = s.open()
+	case s.guided():
+		err = s.stepGuided()
+	case s.Structure != nil && !s.Structure.Done:
+		more, err = s.stepStructure()
+	case s.hasDiscrete():
 		more, err = s.stepMixed()
-	} else {
+	case s.Survey != nil:
+		err = s.stepSurvey()
+	case s.Explore && !s.Surveyed && s.uses(Survey) && surveyable(s.Domain):
+		s.beginSurvey()
+	default:
 		more, err = s.stepContinuous()
+	}
+	if err == nil && !more {
+		err = s.Pool.Drain()
+	}
+	if s.fault != nil {
+		return false, s.fault
 	}
 	if !errors.Is(err, replies.ErrReclassified) {
 		return more, err
@@ -88,6 +121,35 @@ func (s *Search) Step() (more bool, err error) {
 	return true, nil
 }
 
+// open evaluates the start, whose reply shows whether there are residuals or constraints.
+func (s *Search) open() (err error) {
+	if len(s.Domain.Linear) > 0 {
+		s.Structure = &structureState{Constrained: true}
+	}
+	for _, r := range s.Earlier {
+		s.share(r)
+	}
+	if s.Opened = true; len(s.Earlier) == 0 && s.Structure == nil {
+		_, err = s.rewards(s.whole, [][]float64{s.whole.Start})
+	} else if s.Structure == nil && s.Class != nil && s.Guided.Search.Told == 0 {
+		_, err = s.rewards(s.whole, [][]float64{s.whole.Point(s.bestStart())})
+	}
+	return err
+}
+
+// bestStart returns the best action so far, or the domain's start.
+func (s *Search) bestStart() []float64 {
+	best := s.Record
+	if n := len(s.Earlier); n > 0 && !s.Earlier[n-1].Failed() {
+		r := s.Earlier[n-1]
+		best = better(best, Estimate{Action: r.Action, Value: r.Reward - s.Domain.Penalty(r.Action)})
+	}
+	if best.Action == nil {
+		return s.Domain.Start
+	}
+	return best.Action
+}
+
 func (s *Search) hasDiscrete() bool {
 	for i, integer := range s.Domain.Integer {
 		if integer && s.Domain.Lower[i] < s.Domain.Upper[i] {
@@ -99,10 +161,8 @@ func (s *Search) hasDiscrete() bool {
 
 func (s *Search) stepContinuous() (more bool, err error) {
 	if s.Continuous == nil {
-		s.Continuous = &continuousState{Start: s.Domain.Start}
-		if n := len(s.Earlier); n > 0 && !math.IsNaN(s.Earlier[n-1].Reward) {
-			s.Continuous.Start, s.Continuous.Warm = s.Earlier[n-1].Action, true
-		}
+		start := s.bestStart()
+		s.Continuous = &continuousState{Start: start, Warm: len(s.Earlier) > 0 && !s.Earlier[len(s.Earlier)-1].Failed() && !slices.Equal(start, s.Record.Action)}
 	}
 	if s.continuous == nil {
 		s.continuous = newContinuous(s, s.whole, s.Continuous)
@@ -111,7 +171,7 @@ func (s *Search) stepContinuous() (more bool, err error) {
 }
 
 func (s *Search) screen() replies.Screen {
-	return replies.Screen{State: &s.Replies, Oracle: s.Oracle, Space: s.whole}
+	return replies.Screen{State: &s.Replies, Oracle: s.ask, Space: s.whole}
 }
 
 func (s *Search) noisy() bool { return s.Replies.Kind == replies.Noisy }
@@ -126,18 +186,33 @@ func (s *Search) rewards(space *domain.Space, points [][]float64) ([]float64, er
 	}
 	rewards, err := s.screen().Rewards(actions...)
 	for i, reward := range rewards {
-		if math.IsNaN(reward) {
-			continue
-		}
-		reply := Estimate{Action: actions[i], Value: reward - s.Domain.Penalty(actions[i])}
-		if s.First == nil {
-			s.First = reply.Action
-		}
-		if s.Record = better(s.Record, reply); s.Noise != nil {
-			s.Noise.Lucky = better(s.Noise.Lucky, reply)
-		}
+		s.note(actions[i], reward)
 	}
 	return rewards, err
+}
+
+// note keeps the best reply.
+func (s *Search) note(action []float64, reward float64) {
+	if math.IsNaN(reward) {
+		return
+	}
+	reply, old := Estimate{Action: action, Value: reward - s.Domain.Penalty(action)}, s.Record
+	if s.First == nil {
+		s.First = action
+	}
+	if s.Record = better(old, reply); s.Noise != nil {
+		s.Noise.Lucky = better(s.Noise.Lucky, reply)
+	}
+	if s.Pool.Loose() && old.Action != nil && reply.Value > old.Value && floats.Distance(s.whole.Point(action), s.whole.Point(old.Action), 2) > leastSpare/10 {
+		s.Behind = old.Action
+	}
+}
+
+// book counts a result that did not pass the screen.
+func (s *Search) book(r pool.Result) {
+	s.Replies.Asked++
+	s.Replies.Remember(r.Action, r.Reward)
+	s.note(r.Action, r.Reward)
 }
 
 func better(old, reply Estimate) Estimate {

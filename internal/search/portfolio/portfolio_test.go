@@ -11,6 +11,7 @@ import (
 
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/internal/search/objective/objectivetest"
+	"github.com/violin/violin/internal/search/pool"
 	"github.com/violin/violin/internal/search/portfolio"
 )
 
@@ -31,12 +32,13 @@ func (c scenario) run(t *testing.T, reload bool, without ...portfolio.Part) (act
 	copy(d.Integer, slices.Repeat([]bool{true}, c.integers))
 	noise := rand.New(rand.NewPCG(1, 1))
 	fresh := portfolio.Search{Domain: d, Random: rand.New(rand.NewPCG(2, 2)), Notice: func(string) {}, Without: without}
-	fresh.Oracle = func(round ...[]float64) (rewards []float64, _ error) {
+	fresh.Pool = &pool.Pool{}
+	fresh.Pool.Round = func(round ...[]float64) (rewards []pool.Reply, _ error) {
 		if actions = append(actions, round...); len(actions) > c.budget {
 			return nil, objectivetest.ErrSpent
 		}
 		for _, action := range round {
-			rewards = append(rewards, -c.cost(action, noise))
+			rewards = append(rewards, pool.Reply{Reward: -c.cost(action, noise)})
 		}
 		return rewards, nil
 	}

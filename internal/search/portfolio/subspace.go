@@ -6,6 +6,8 @@ import (
 
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/internal/search/objective"
+	"github.com/violin/violin/internal/search/pool"
+	"github.com/violin/violin/internal/search/replies"
 )
 
 // digitsWindow is how many of the latest rewards show the digits that they have.
@@ -41,6 +43,21 @@ func (v *subspace) holds(point []float64) bool {
 	return slices.Equal(v.extend(v.restrict(point)), point)
 }
 
+// partOf returns a job's point in the subspace, or nil if it lies outside.
+func (v *subspace) partOf(space *domain.Space, job pool.Job) []float64 {
+	if len(job.Point) == len(v.Coordinates) && slices.Equal(space.Action(v.extend(job.Point)), job.Action) {
+		return job.Point
+	}
+	held := space.Action(v.Base)
+	for _, i := range v.Coordinates {
+		held[i] = job.Action[i]
+	}
+	if !slices.Equal(held, job.Action) {
+		return nil
+	}
+	return v.restrict(space.Point(job.Action))
+}
+
 // rounding returns the error that the latest rewards have from their digits, or from the
 // arithmetic that made them, which loses about a hundred times a float64's last place.
 func (v *subspace) rounding() float64 {
@@ -58,12 +75,16 @@ func cost(space *domain.Space, point []float64, reward float64) float64 {
 
 // objective returns the subspace as the model-based methods see it.
 func (s *Search) objective(space *domain.Space, v *subspace) *objective.Objective {
+	s.collect(space, v)
 	o := &objective.Objective{
 		History: &v.History, Lower: v.restrict(space.Lower), Upper: v.restrict(space.Upper),
 		Rounding: v.rounding(), Width: s.Probes, Random: s.Random,
 	}
 	if s.noisy() {
 		o.Noise = s.deviation()
+	}
+	if s.Pool.Loose() && s.Replies.Kind != replies.Outliers {
+		s.loosen(o, space, v)
 	}
 	o.Query = func(parts ...[]float64) ([]float64, error) {
 		points := make([][]float64, len(parts))

@@ -130,6 +130,9 @@ func (c climb) advance() (bool, error) {
 	if promised := floats.Dot(gradient, domain.Moved(next.Point, -1, c.Here.Point)); promised > 0 && next.Value-c.Here.Value > straight*promised {
 		c.Kinked = true
 	}
+	if next, err = c.guess(gradient, next); err != nil {
+		return false, err
+	}
 	if found, err := c.findWalls(next); found || err != nil {
 		if err == nil && next.Value > c.Here.Value {
 			c.Next = next
@@ -154,6 +157,26 @@ func (c climb) advance() (bool, error) {
 	}
 	c.Next = next
 	return true, nil
+}
+
+// guess returns the better of a line search's result and the best spot toward a model's guess.
+func (c climb) guess(gradient []float64, next spot) (spot, error) {
+	const mostMisled = 2
+	if c.Guess == nil || c.Misled >= mostMisled || c.Basis.Directions != nil {
+		return next, nil
+	}
+	point, err := c.Guess(c.Here.Point, gradient)
+	if point == nil || err != nil {
+		return next, err
+	}
+	blocked := c.blocked
+	guessed, err := c.lineSearch(c.Here, gradient, domain.Moved(point, -1, c.Here.Point), 1, 2)
+	if guessed.Value > next.Value {
+		c.Misled = 0
+		return guessed, err
+	}
+	c.Misled, c.blocked = c.Misled+1, blocked
+	return next, err
 }
 
 // findWalls follows a line search that a failure cut short. It tries that failure's

@@ -29,6 +29,7 @@ type precision struct {
 	Noise   float64 // the deviation of one value, from rounding or chance
 	Step    float64 // of a forward difference
 	Central bool    // forward differences are too coarse here
+	Level   bool    // the start is on a plateau
 	// Slope and Curvature are sizes along one random direction of signs.
 	Slope, Curvature float64
 }
@@ -52,6 +53,9 @@ func (s *Search) calibrate(here spot) error {
 		rewards, err := s.probe(linePoints, func(i int) []float64 { return domain.Moved(centre, float64(i-linePoints/2)*spacing, direction) })
 		if err != nil {
 			return err
+		}
+		if p.Level = s.Impatient && spacing == firstSpacing && !slices.ContainsFunc(rewards, func(r float64) bool { return r != rewards[0] }); p.Level {
+			return nil
 		}
 		slope, curvature, residual := fitCubic(rewards)
 		p.Slope, p.Curvature = math.Abs(slope)/spacing, math.Abs(curvature)/(spacing*spacing)

@@ -34,6 +34,7 @@ type State struct {
 	Origin    float64 // the first value, which gains are measured from
 	Smoothed  bool    // a wide stencil has interrupted a climb
 	Restarts  int
+	Misled    int // the guesses in a row that have lost to the line search
 	Best      spot
 	Probed    spot // the best point that served only for a difference
 	Climb     climbState
@@ -48,6 +49,10 @@ type Search struct {
 	Probes int  // the least size of a round that can be widened
 	Noisy  bool // one action gives different rewards
 	Dense  bool // fit no sparse model, for an ablation
+	// Impatient ends a calibration whose first line is level, which Precision.Level then says.
+	Impatient bool
+	// Guess, if set, returns a point that a model expects to be best, given the gradient at another, or nil.
+	Guess func(point, gradient []float64) ([]float64, error)
 
 	blocked []float64 // the failure just beyond the last line search's result, or nil
 }
@@ -81,6 +86,13 @@ func (s *Search) Start(point []float64, beside bool) error {
 func (s *Search) Offer(point []float64) error {
 	_, err := s.visit(point)
 	return err
+}
+
+// Adopt makes a point whose value is known the best, and climbs on from there if move is set.
+func (s *Search) Adopt(point []float64, value float64, move bool) {
+	if s.Best = (spot{point, value + s.Space.Penalty(point), value}); move {
+		s.Climb = climbState{Here: s.Best}
+	}
 }
 
 // Coordinates returns those that the reward has been seen to depend on.

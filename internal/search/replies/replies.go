@@ -111,6 +111,12 @@ func (s *State) Seen(action []float64) bool {
 	return seen
 }
 
+// Reward returns that of an action, and whether it has been evaluated.
+func (s *State) Reward(action []float64) (reward float64, seen bool) {
+	reward, seen = s.Known[hash(action)]
+	return reward, seen
+}
+
 // Remember records a reward, so that its action is not evaluated again.
 func (s *State) Remember(action []float64, reward float64) {
 	if s.Known == nil {

@@ -92,6 +92,10 @@ type Search struct {
 	Idle   int  // probes that were sure of no gain
 	Failed int  // trials since the last gain
 	Level  int  // trials since the last gain that cost just what the centre does
+
+	Count  int      // of the objective's trials when it last learned from them
+	Flying []flight // its trials under way
+	Landed int      // and those that have ended
 }
 
 // neighbour is a trial as seen from the centre.
@@ -105,7 +109,7 @@ type neighbour struct {
 func New(o *objective.Objective, centre objective.Trial, radius float64, metric objective.Metric) *Search {
 	return &Search{
 		Centre: centre, Radius: radius, Metric: metric, Trials: slices.Clone(o.Trials),
-		Weights: firstWeights, Strides: [classes]float64{1, 1}, Variance: 1,
+		Weights: firstWeights, Strides: [classes]float64{1, 1}, Variance: 1, Count: o.Count,
 	}
 }
 
@@ -115,42 +119,36 @@ func (s *Search) Step(o *objective.Objective) (more bool, err error) {
 	if s.Radius*s.Metric.Reach() < resolution*o.Extent() || s.Idle >= mostIdle || s.Level >= mostLevel || s.Failed > failedPerTrial*(dim+2) {
 		return false, nil
 	}
+	if o.Launch != nil {
+		return s.launch(o)
+	}
 	near, failed := s.neighbours(dim)
 	if s.Steps++; s.Steps == 1 || len(near) <= dim {
 		return true, s.surround(o)
 	}
-	m, ok := s.learn(newSample(near, s.Centre.Cost, o.Error()))
-	if !ok { // the cost is flat
+	v := s.look(o, near, failed)
+	if v == nil {
 		return false, nil
 	}
-	q, limits := m.quadratic(), o.Limits(s.Metric, s.Centre.Point, s.Radius)
-	if h, found := wall(near, failed); found {
-		limits = append(limits, h)
-	}
-	step := q.Minimize(s.Radius, limits)
-	length, promise := floats.Norm(step, 2), -q.At(step)
-	covariance, factor := m.slopeCovariance()
-	doubt := factor * math.Sqrt(mat.Trace(covariance))
-	risk, bearable := doubt*length/promise, riskAfterGain
+	bearable := riskAfterGain
 	if s.Missed {
 		bearable = riskAfterMiss
 	}
-	idle := !(promise > significant*o.Error())
-	probing := idle || risk > bearable && float64(s.Probes) < mostProbes*float64(dim)
+	probing := v.idle || v.risk > bearable && float64(s.Probes) < mostProbes*float64(dim)
 	var offsets [][]float64
-	if !probing || !idle && o.Width > 1 {
-		offsets = append(offsets, step)
+	if !probing || !v.idle && o.Width > 1 {
+		offsets = append(offsets, v.step)
 	}
 	planned := len(offsets) > 0
 	if count := max(o.Width, 1) - len(offsets); count > 0 {
-		offsets = append(offsets, s.probes(o, count, covariance, q.Gradient, step, limits)...)
+		offsets = append(offsets, s.probes(o, count, v.covariance, v.Gradient, v.step, v.limits)...)
 	}
 	before := s.Centre.Cost
 	trials, err := s.try(o, offsets)
 	if err != nil {
 		return false, err
 	}
-	if trials[0].Cost == before && !idle { // a plateau
+	if trials[0].Cost == before && !v.idle { // a plateau
 		s.Level++
 	}
 	if s.Centre.Cost < before {
@@ -159,15 +157,54 @@ func (s *Search) Step(o *objective.Objective) (more bool, err error) {
 	switch s.Probes++; {
 	case planned:
 		s.Probes, s.Idle = 0, 0
-		s.resize((before-trials[0].Cost)/promise, length, risk)
-	case idle:
-		if s.Radius /= 2; s.Probes > dim/2 || !(doubt*length > significant*o.Error()) {
-			s.Idle++
-		}
+		s.resize((before-trials[0].Cost)/v.promise, v.length, v.risk)
+	case v.idle:
+		s.rest(o, v)
 	}
-	floor := leastCurvature*mat.Norm(q.Hessian, 2)/math.Sqrt(float64(dim)) + leastBend*floats.Norm(q.Gradient, 2)/max(m.length, s.Radius)
-	s.Metric = s.Metric.Adapted(q.Hessian, floor, metricRate/float64(max(dim, 2)))
+	s.adapt(v)
 	return true, nil
+}
+
+// outlook is a model about the centre, and the step that it plans.
+type outlook struct {
+	quadratic.Model
+	limits                              []quadratic.HalfSpace
+	step                                []float64
+	covariance                          *mat.SymDense // of the gradient
+	length, promise, doubt, risk, width float64
+	idle                                bool // the promise is lost in the cost's error
+}
+
+// look returns nil if the cost is flat.
+func (s *Search) look(o *objective.Objective, near, failed []neighbour) *outlook {
+	m, ok := s.learn(newSample(near, s.Centre.Cost, o.Error()))
+	if !ok {
+		return nil
+	}
+	v := &outlook{Model: m.quadratic(), limits: o.Limits(s.Metric, s.Centre.Point, s.Radius), width: m.length}
+	if h, found := wall(near, failed); found {
+		v.limits = append(v.limits, h)
+	}
+	v.step = v.Minimize(s.Radius, v.limits)
+	v.length, v.promise = floats.Norm(v.step, 2), -v.At(v.step)
+	covariance, factor := m.slopeCovariance()
+	v.covariance, v.doubt = covariance, factor*math.Sqrt(mat.Trace(covariance))
+	v.risk, v.idle = v.doubt*v.length/v.promise, !(v.promise > significant*o.Error())
+	return v
+}
+
+// rest follows a probe by a model that saw no gain.
+func (s *Search) rest(o *objective.Objective, v *outlook) {
+	if s.Radius /= 2; s.Probes > o.Dim()/2 || !(v.doubt*v.length > significant*o.Error()) {
+		s.Idle++
+	}
+}
+
+// adapt moves the metric toward the model's.
+func (s *Search) adapt(v *outlook) {
+	dim := float64(len(v.step))
+	floor := leastCurvature*mat.Norm(v.Hessian, 2)/math.Sqrt(dim) + leastBend*floats.Norm(v.Gradient, 2)/max(v.width, s.Radius)
+	s.Metric = s.Metric.Adapted(v.Hessian, floor, metricRate/max(dim, 2))
 }
 
 // neighbours returns the trials for a model and the failures among them, nearest first.
@@ -303,7 +340,7 @@ func (s *Search) try(o *objective.Objective, offsets [][]float64) ([]objective.T
 	if err != nil {
 		return nil, err
 	}
-	s.Trials = append(s.Trials, trials...)
+	s.Trials, s.Count = append(s.Trials, trials...), o.Count
 	for _, t := range trials {
 		if t.Failed() {
 			s.Failed++

@@ -4,13 +4,16 @@ import inspect
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
+from . import _constraints
 from ._identity import Identity
-from ._optimizer import Optimizer
+from ._model import Model
+from ._optimizer import INFEASIBLE, Optimizer
 from ._space import Choice, NamedBounds, Point, Space, VectorBounds
 
 # The default budget lets the search take a hundred steps on a dense function, and a small one settle.
@@ -42,7 +45,10 @@ def minimize(
     maxiter: float | None = None,
     maxfev: float | None = None,
     disp: bool = False,
-    constraints: Sized | None = (),
+    constraints: _constraints.Constraints = (),
+    tolerance: float | None = None,
+    model: "Model | None" = None,
+    explore: bool = False,
     jac: object = None,
     hess: object = None,
     hessp: object = None,
@@ -61,7 +67,8 @@ def minimize(
         tol: stop once the value has fallen by less than this in 25 evaluations, and 25 more for each parameter.
         maxiter: the most rounds. It lifts the default budget.
         disp: print the outcome.
-        constraints: must be empty.
+        constraints: SciPy's dicts, `NonlinearConstraint`s and `LinearConstraint`s. Each function is called once for each
+            point. The result is feasible, or its status is 4.
 
     The other arguments are those of `Optimizer`.
 
@@ -73,8 +80,6 @@ def minimize(
         ValueError: the arguments are unusable, or `out` holds the results of another function.
         SearchError: 30 evaluations in a row failed, or the journal cannot be written.
     """
-    if constraints:
-        raise ValueError("violin takes bounds but no constraints; return NaN for a point that is not allowed")
     if unknown:
         warnings.warn(f"Unknown solver options: {', '.join(unknown)}", OptimizeWarning, stacklevel=2)
     if not isinstance(args, tuple):
@@ -84,24 +89,49 @@ def minimize(
         warnings.warn("x0 is outside the bounds, and has been moved to the nearest point within them", OptimizeWarning, stacklevel=2)
         x0 = inside
     limits = [int(limit) for limit in (budget, maxfev) if limit is not None and limit != math.inf]
-    if not limits and maxiter is None and maxfev is None:
-        limits = [QUERIES_BESIDES + QUERIES_PER_PARAMETER * len(space.parameters)]
-    parts = fun, args, [p.choices for p in space.parameters.values() if isinstance(p, Choice)]
-    folder, identity = (os.path.realpath(out), Identity(parts)) if out else ("", None)
-    objective = _began_as.get((folder, identity.digest), identity.digest) if identity else None
     rules = _Rules(callback, tol, maxiter, PATIENCE * (1 + len(space.parameters)))
-    with Optimizer(
-        space.bounds, x0, budget=min(limits, default=None), stop_at=stop_at, seed=seed, earlier=earlier, out=out,
-        objective=objective, objective_files=identity.files if identity else (),
-    ) as optimizer:
-        try:
-            result = _search(optimizer, lambda x: fun(x, *args), rules)
-        finally:
-            if objective:
-                _began_as[folder, Identity(parts).digest] = objective
+    result = run(
+        lambda x: {"value": fun(x, *args)}, (fun, args), space.bounds, x0, min(limits, default=None if maxiter is None and maxfev is None else math.inf), constraints, rules,
+        stop_at=stop_at, seed=seed, earlier=earlier, out=out, tolerance=tolerance, model=model, explore=explore,
+    )
     if disp:
         print(f"{result.message}\nvalue {result.fun:.8g}, after {result.nfev} evaluations in {result.nit} rounds")
     return result
+
+
+def run(
+    answer: Callable[[Any], dict[str, Any]],
+    source: tuple[object, ...],
+    bounds: VectorBounds | NamedBounds,
+    x0: Point | None,
+    budget: float | None,
+    constraints: _constraints.Constraints,
+    rules: "_Rules | None" = None,
+    *,
+    out: str | os.PathLike[str] | None,
+    **settings: Any,
+) -> OptimizeResult:
+    """Search with a function that gives the arguments of `tell`. `source` is all that defines it, and a budget of None the default."""
+    space, (linear, measured) = Space(bounds, x0), _constraints.split(constraints)
+    if budget is None:
+        budget = QUERIES_BESIDES + QUERIES_PER_PARAMETER * len(space.parameters)
+    parts = *source, [p.choices for p in space.parameters.values() if isinstance(p, Choice)], *((c.fun, c.args, c.low, c.high) for c in measured)
+    folder, identity = (os.path.realpath(out), Identity(parts)) if out else ("", None)
+    objective = _began_as.get((folder, identity.digest), identity.digest) if identity else None
+
+    def reply(x: Any) -> dict[str, Any]:
+        told = answer(x.copy())
+        told["inequalities"], told["equalities"] = _constraints.evaluate(measured, x)
+        return told
+
+    with Optimizer(
+        space.bounds, x0, budget=None if budget == math.inf else int(budget), linear=linear, out=out, objective=objective, objective_files=identity.files if identity else (), **settings
+    ) as optimizer:
+        try:
+            return _search(optimizer, reply, rules or _Rules(None, None, None, 0))
+        finally:
+            if objective:
+                _began_as[folder, Identity(parts).digest] = objective
 
 
 class _Rules:
@@ -116,7 +146,7 @@ class _Rules:
         if self.callback is None and self.tol is None and self.maxiter is None:
             return None
         result = optimizer.result()
-        if self.tol is not None and result.fun < self.value - self.tol:
+        if self.tol is not None and result.feasible and result.fun < self.value - self.tol:
             self.value, self.since = result.fun, result.nfev
         if played and self.callback is not None and not _report(self.callback, result):
             result.update(success=False, status=STOPPED_BY_CALLBACK, message="The callback raised StopIteration.")
@@ -124,6 +154,8 @@ class _Rules:
             return None
         elif self.value < math.inf and result.nfev - self.since >= self.patience:
             result.update(success=True, status=0, message=f"The last {result.nfev - self.since} evaluations gained less than tol.")
+        elif self.maxiter is not None and result.nit >= max(self.maxiter, 1) and result.x is not None and not result.feasible:
+            result.update(success=False, status=INFEASIBLE, message="The rounds of maxiter were spent, and nothing feasible was found.")
         elif self.maxiter is not None and result.nit >= max(self.maxiter, 1):
             result.update(success=result.x is not None, status=2 if result.x is None else 1, message="The rounds of maxiter were spent.")
         else:
@@ -131,7 +163,7 @@ class _Rules:
         return result
 
 
-def _search(optimizer: Optimizer, fun: Callable[[object], ArrayLike], rules: _Rules) -> OptimizeResult:
+def _search(optimizer: Optimizer, reply: Callable[[Any], dict[str, Any]], rules: _Rules) -> OptimizeResult:
     played = False
     while True:
         queries = optimizer.ask()
@@ -141,7 +173,7 @@ def _search(optimizer: Optimizer, fun: Callable[[object], ArrayLike], rules: _Ru
         if not queries:
             return optimizer.result()
         for query in queries:
-            optimizer.tell(query, fun(query.x))
+            optimizer.tell(query, **reply(query.x))
         played = not checking
 
 

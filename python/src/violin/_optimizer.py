@@ -4,14 +4,17 @@ import math
 import operator
 import os
 import secrets
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import OptimizeResult
+from scipy.optimize import LinearConstraint, OptimizeResult
 
+from . import _constraints, _model
 from ._server import Server, Table
 from ._space import NamedBounds, Point, Space, VectorBounds
 
@@ -23,6 +26,7 @@ OUTCOMES = {
     "failed": (2, "The search failed."),
     "running": (3, "The search has not ended."),
 }
+INFEASIBLE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +49,13 @@ class Optimizer:
         budget: the most evaluations, those of earlier runs in `out` included. None sets no limit.
         maximize: seek the greatest value.
         stop_at: stop once the value reaches this.
-        probes: widen each round to so many queries, for evaluating them in parallel.
+        workers: keep so many queries open. Each value that is told then brings a new query.
+        probes: widen each round to so many queries instead. The run then does not depend on the order of the values.
+        linear: SciPy's `LinearConstraint`s, which are known in advance.
+        tolerance: the violation of a constraint that counts as feasible. The default is 1e-8.
+        model: a torch module, or the file of a saved or ONNX model, that maps a point to its value or its residuals.
+            The parameters that require a gradient are fitted, in a copy.
+        explore: open with a space-filling design, as a run with a small budget does.
         seed: the same seed gives the same run. None draws one.
         earlier: pairs of a point and its value from before the run. They cost no queries.
         out: a folder for the journal. The same arguments resume from it.
@@ -64,7 +74,12 @@ class Optimizer:
         budget: int | None = None,
         maximize: bool = False,
         stop_at: float | None = None,
+        workers: int = 1,
         probes: int = 1,
+        linear: LinearConstraint | Iterable[LinearConstraint] = (),
+        tolerance: float | None = None,
+        model: "_model.Model | None" = None,
+        explore: bool = False,
         seed: int | None = 0,
         earlier: Iterable[tuple[Point, float]] = (),
         out: str | os.PathLike[str] | None = None,
@@ -75,14 +90,21 @@ class Optimizer:
         tables: dict[str, Table] = {"params": self._space.table(x0)}
         if earlier := list(earlier):
             tables["warm-start"] = self._space.history(earlier)
-        flags = {
+        known, measured = _constraints.split(linear)
+        if measured:
+            raise TypeError("linear takes only LinearConstraint; give other constraints' values to tell")
+        if len(rows := list(_constraints.table(known, list(self._space.parameters)))) > 1:
+            tables["linear"] = rows
+        flags: dict[str, object] = {
+            "workers": workers, "tolerance": tolerance, "explore": explore,
             "budget": budget, "minimize": not maximize, "stop-at": stop_at, "probes": probes, "seed": secrets.randbits(32) if seed is None else seed,
             "out": out and os.fspath(out), "label": list(self._space.labels()) if out else None,
             "objective": objective, "objective-file": [os.fspath(path) for path in objective_files],
         }
-        self._server = Server(flags, tables)
         self._final: OptimizeResult | None = None
-        self.result()  # which raises what the command refuses
+        with tempfile.TemporaryDirectory(prefix="violin-") as folder:
+            self._server = Server(flags if model is None else flags | _model.flags(model, len(self._space.parameters), Path(folder)), tables)
+            self.result()  # which raises what the command refuses
 
     @property
     def open(self) -> bool:
@@ -93,13 +115,20 @@ class Optimizer:
         """Return the queries that await a value: the same ones until they are told, and none once the search has stopped."""
         return [Query(q["id"], self._space.point(q["action"])) for q in self._server.request("ask")["ask"]]
 
-    def tell(self, query: Query | int, value: ArrayLike) -> None:
-        """Give the value of a query, or of its id. NaN or an infinity marks a failure. A query's first value stands."""
-        array = np.asarray(getattr(value, "detach", lambda: value)())  # PyTorch gives no array of a tensor that has a gradient
-        if array.size != 1 or array.dtype.kind in "USc" or array.item() is None:
-            raise TypeError(f"the value must be one real number, not {value!r}")
-        reward = float(array.item())
-        self._server.request("tell", id=query.id if isinstance(query, Query) else operator.index(query), reward=reward if math.isfinite(reward) else None)
+    def tell(self, query: Query | int, value: ArrayLike | None = None, *, residuals: ArrayLike = (), inequalities: ArrayLike = (), equalities: ArrayLike = ()) -> None:
+        """Give the value of a query, or of its id. NaN or an infinity marks a failure. A query's first value stands.
+
+        Residuals take the place of the value, which is then their sum of squares. Inequalities hold at or below 0, and equalities at 0.
+        """
+        lists = {"residuals": residuals, "inequalities": inequalities, "equalities": equalities}
+        reply = {name: [x if math.isfinite(x) else None for x in _constraints.numbers(values, f"the {name}").tolist()] for name, values in lists.items()}
+        reward = math.nan
+        if value is not None or not reply["residuals"]:
+            array = np.asarray(getattr(value, "detach", lambda: value)())  # PyTorch gives no array of a tensor that has a gradient
+            if array.size != 1 or array.dtype.kind in "USc" or array.item() is None:
+                raise TypeError(f"the value must be one real number, not {value!r}")
+            reward = float(array.item())
+        self._server.request("tell", id=query.id if isinstance(query, Query) else operator.index(query), reward=reward if math.isfinite(reward) else None, **reply)
 
     def result(self) -> OptimizeResult:
         """Return the state of the search, as `minimize` does. This still works after `close`."""
@@ -112,9 +141,14 @@ class Optimizer:
         status, message = OUTCOMES[stopped]
         if x is None and stopped != "running":
             status, message = OUTCOMES["failed"][0], "Every evaluation failed."
+        maxcv = math.nan if x is None else math.inf if report["violation"] is None else float(report["violation"])
+        if x is not None and not report["feasible"] and stopped != "running":
+            status, message = INFEASIBLE, f"Nothing feasible was found. The point that came nearest breaks a constraint by {maxcv:.3g}."
         result = OptimizeResult()
+        if "residuals" in report:
+            result.update(residuals=np.array(report["residuals"], float))
         result.update(
-            x=x, fun=fun, standard_error=error, best_x=best_x, best_fun=best_fun,
+            x=x, fun=fun, standard_error=error, best_x=best_x, best_fun=best_fun, feasible=report["feasible"], maxcv=maxcv,
             nfev=report["queries"], nfail=report["failures"], nit=report["rounds"],
             success=status <= 1, status=status, message=message,
         )

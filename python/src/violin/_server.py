@@ -76,7 +76,7 @@ class Server:
     def close(self) -> None:
         self._close()
 
-    def request(self, op: str, **fields: float | None) -> dict[str, Any]:
+    def request(self, op: str, **fields: object) -> dict[str, Any]:
         if not self.open:
             raise SearchError("the optimizer is closed")
         try:

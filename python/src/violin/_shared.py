@@ -104,6 +104,7 @@ class Search:
             {f"p{i}": parameter(distribution) for i, distribution in enumerate(space.values())},
             probes=plan["probes"],
             seed=plan["seed"],
+            explore=True,
             earlier=[(x, loss(study, trial.value)) for trial in before if (x := self.point(trial))],
         )
 
@@ -169,7 +170,11 @@ class Search:
     def is_taken(self, query: Query, asking: FrozenTrial, trials: Sequence[FrozenTrial]) -> bool:
         running = [trial for trial in trials if trial.state == TrialState.RUNNING]
         rivals = [trial for trial in self.claims(running).get(key(query), ()) if trial.number != asking.number]
-        return any(sum(later.state.is_finished() for later in trials[rival.number :]) < OVERTAKEN * len(running) for rival in rivals)
+        return not all(is_overtaken(rival, trials, len(running)) for rival in rivals)
+
+
+def is_overtaken(trial: FrozenTrial, trials: Sequence[FrozenTrial], running: int) -> bool:
+    return sum(later.state.is_finished() for later in trials[trial.number :]) >= OVERTAKEN * running
 
 
 def key(query: Query) -> str:

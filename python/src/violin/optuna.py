@@ -2,23 +2,24 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, TPESampler
-from optuna.search_space import intersection_search_space
 from optuna.study import Study
 from optuna.trial import FrozenTrial, TrialState
 
-from . import _shared
-from ._distributions import SearchSpace, is_searchable, nudge
+from . import _proposals, _shared
+from ._distributions import SearchSpace, nudge
 from ._shared import Plan, Search
 
 __all__ = ["ViolinSampler"]
 
-# Many of the search's rounds are one query, so in parallel it gets a small share of the trials. It makes up
+# Trials that run in parallel each get a proposal from a Gaussian process, in up to so many parameters.
+MOST_MODELLED = 32
+# In more, a search gets a share of the trials, since many of its rounds are one query. It makes up
 # for that by a better start: it waits for this many trials for each other worker.
 HEAD_START = 5
 # A new search first measures slopes. It gets this many queries for each parameter before another's luck may end it.
@@ -28,24 +29,28 @@ LEAST_RANKED, TPE_EVERY = 6, 3
 
 
 class ViolinSampler(BaseSampler):
-    """Searches the parameters that every completed trial has. Workers that share a study share one search.
+    """Searches a study's parameters, conditional ones too. Workers that share a study share one search.
 
     Args:
         seed: the same seed gives the same study. None draws one.
         probes: the least number of queries in a round. It is raised to the number of trials that run at once.
-        independent_sampler: samples the first trial, conditional parameters, any trial for which the
-            search has no query, and a study with several objectives. The default is TPE, and neighbours of the best trial.
+        independent_sampler: samples the first trial, a parameter that is new or whose range changes, and a study
+            with several objectives. The default is TPE.
+        constraints_func: gives a trial's constraints, which hold at or below 0, as for Optuna's own samplers.
     """
 
-    def __init__(self, *, seed: int | None = 0, probes: int = 1, independent_sampler: BaseSampler | None = None) -> None:
+    def __init__(
+        self, *, seed: int | None = 0, probes: int = 1, independent_sampler: BaseSampler | None = None, constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None
+    ) -> None:
         self._seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
-        self._probes, self._independent = probes, independent_sampler
+        self._probes, self._independent, self._constraints = probes, independent_sampler, constraints_func
         self._lock = threading.Lock()
         self._search: Search | None = None
+        self._proposer: _proposals.Proposer | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         # A copy has no command of its own yet, and starts one from the study's trials.
-        return ViolinSampler, (), {"_seed": self._seed, "_probes": self._probes, "_independent": self._independent}
+        return ViolinSampler, (), {"_seed": self._seed, "_probes": self._probes, "_independent": self._independent, "_constraints": self._constraints}
 
     def _seed_for(self, trial: FrozenTrial, name: str = "") -> int:
         """Return a seed that no other trial has, though another worker may have this sampler's."""
@@ -58,25 +63,30 @@ class ViolinSampler(BaseSampler):
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> SearchSpace:
         if len(study.directions) > 1:
             return {}
-        return {name: distribution for name, distribution in intersection_search_space(_shared.all_trials(study)).items() if is_searchable(distribution)}
+        return _proposals.union_space(_shared.all_trials(study))
 
     def sample_relative(self, study: Study, trial: FrozenTrial, search_space: SearchSpace) -> dict[str, Any]:
         if not search_space or len(study.directions) > 1:
             return {}
         with self._lock:
             trials = _shared.all_trials(study)
-            # Every other trial explores where the search alone would not: it never moves a branch's own
-            # parameters, and one of its wide rounds, such as repeats against noise, would take every worker.
-            explores = trial.number % 2 and (trials[trial.number - 1].state == TrialState.RUNNING or _is_conditional(trials))
-            if not explores and (params := self._query(study, trial, trials, search_space)):
+            parallel, few = _is_parallel(trial, trials), len(search_space) <= MOST_MODELLED
+            irregular = self._constraints is not None or _is_conditional(trials, search_space)
+            # A wide round, such as repeats against noise, would take every worker.
+            if not irregular and not (parallel and (few or trial.number % 2)) and (params := self._query(study, trial, trials, search_space)):
                 return params
-        ranked = _ranked(study, trials)
-        if self._seeks_neighbour(trial, ranked):
+            if irregular or few:
+                return self._propose(study, trial, trials, search_space)
+        if len(ranked := _ranked(study, trials)) >= LEAST_RANKED and trial.number % TPE_EVERY != 0 and self._independent is None:
             return _neighbour(ranked[0], search_space, np.random.default_rng(self._seed_for(trial)))
-        return {name: self.sample_independent(study, trial, name, distribution) for name, distribution in search_space.items()}
+        return {}
 
-    def _seeks_neighbour(self, trial: FrozenTrial, ranked: Sequence[FrozenTrial]) -> bool:
-        return self._independent is None and len(ranked) >= LEAST_RANKED and trial.number % TPE_EVERY != 0
+    def _propose(self, study: Study, trial: FrozenTrial, trials: Sequence[FrozenTrial], space: SearchSpace) -> dict[str, Any]:
+        if self._proposer is None or self._proposer.space != space or not self._proposer.server.open:
+            if self._proposer is not None:
+                self._proposer.server.close()
+            self._proposer = _proposals.Proposer(space)
+        return self._proposer.propose(study, trial, trials, self._seed_for(trial), self._constraints is not None)
 
     def _query(self, study: Study, trial: FrozenTrial, trials: Sequence[FrozenTrial], space: SearchSpace) -> dict[str, Any]:
         """Return the parameters of a free query of the study's search, which may be a new one."""
@@ -100,16 +110,13 @@ class ViolinSampler(BaseSampler):
         return self._search
 
     def sample_independent(self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution) -> Any:
-        if self._independent is None and len(study.directions) == 1:
-            trials = _shared.all_trials(study)
+        trials = _shared.all_trials(study)
+        if self._independent is None and (claim := _shared.claim_of(trials[trial.number])) and claim["query"]:
+            # A parameter that the search does not know is held still, or its effect would pass for noise.
             alike = [other for other in trials if other.distributions.get(param_name) == param_distribution]
-            if (claim := _shared.claim_of(trials[trial.number])) and claim["query"]:
-                # A parameter that the search does not know is held still, or its effect would pass for noise.
-                if held := _ranked(study, [other for other in alike if other.number < claim["plan"]["first"]]) or [other for other in alike if other.state == TrialState.COMPLETE]:
-                    return held[0].params[param_name]
-            elif self._seeks_neighbour(trial, _ranked(study, trials)) and (ranked := _ranked(study, alike)) and is_searchable(param_distribution):
-                return nudge(param_distribution, ranked[0].params[param_name], np.random.default_rng(self._seed_for(trial, param_name)))
-        sampler = self._independent or TPESampler(seed=self._seed_for(trial, param_name))
+            if held := _ranked(study, [other for other in alike if other.number < claim["plan"]["first"]]) or [other for other in alike if other.state == TrialState.COMPLETE]:
+                return held[0].params[param_name]
+        sampler = self._independent or TPESampler(seed=self._seed_for(trial, param_name), constraints_func=self._constraints)
         return sampler.sample_independent(study, trial, param_name, param_distribution)
 
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
@@ -119,6 +126,14 @@ class ViolinSampler(BaseSampler):
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         if self._independent is not None:
             self._independent.after_trial(study, trial, state, values)
+        if self._constraints is not None and state in (TrialState.COMPLETE, TrialState.PRUNED):
+            limits = None
+            try:
+                if any(map(math.isnan, given := tuple(map(float, self._constraints(trial))))):
+                    raise ValueError("a constraint is NaN")
+                limits = given
+            finally:
+                study._storage.set_trial_system_attr(trial._trial_id, _proposals.CONSTRAINTS, limits)
         if state == TrialState.PRUNED and (claim := _shared.claim_of(trial)) and math.isfinite(value := _shared.pruned_loss(study, trial)):
             _shared.store(study, trial, claim | {"value": value})
 
@@ -140,10 +155,15 @@ def _ranked(study: Study, trials: Sequence[FrozenTrial]) -> list[FrozenTrial]:
     return sorted(valued, key=lambda trial: _shared.loss(study, trial.value))
 
 
-def _is_conditional(trials: Sequence[FrozenTrial]) -> bool:
-    """Report whether the completed trials differ in their parameters."""
-    spaces = [trial.distributions for trial in trials if trial.state == TrialState.COMPLETE]
-    return any(space != spaces[0] for space in spaces)
+def _is_conditional(trials: Sequence[FrozenTrial], space: SearchSpace) -> bool:
+    """Report whether any completed trial lacks a parameter."""
+    return any(not space.keys() <= trial.params.keys() for trial in trials if trial.state == TrialState.COMPLETE)
+
+
+def _is_parallel(asking: FrozenTrial, trials: Sequence[FrozenTrial]) -> bool:
+    """Report whether another trial is running that later ones have not long overtaken."""
+    running = [trial for trial in trials if trial.state == TrialState.RUNNING]
+    return any(trial.number != asking.number and not _shared.is_overtaken(trial, trials, len(running)) for trial in running)
 
 
 def _is_outdone(study: Study, trials: Sequence[FrozenTrial], search: Search, active: bool) -> bool:

@@ -96,7 +96,7 @@ func (s Spec) Over(defaults Spec, needsLearner bool) Spec {
 func (s Spec) check(dim int) error {
 	switch {
 	case !slices.Contains(Names, s.Name):
-		return fmt.Errorf("unknown model %q; choose from %v", s.Name, Names)
+		return fmt.Errorf("unknown model %q; choose from %v, or name a model's file", s.Name, Names)
 	case s.Activation != "" && !slices.Contains(nets.Activations(), s.Activation):
 		return fmt.Errorf("unknown activation %q; choose from %v", s.Activation, nets.Activations())
 	case s.Rule != "" && s.Rule != learn.ExponentiatedGradient && s.Rule != learn.Adam:

@@ -17,15 +17,55 @@ import (
 // historyColumns come before the parameters in a history.
 var historyColumns = []string{"query", "round", "reward"}
 
+// The constraints follow the parameters, as "inequality 1" and so on.
+const inequality, equality = "inequality", "equality"
+
+func numbered(kind string, count int) (names []string) {
+	for i := range count {
+		names = append(names, fmt.Sprint(kind, " ", i+1))
+	}
+	return names
+}
+
 // WriteHistory writes results as a table that ReadHistory reads.
 func (s *Set) WriteHistory(w io.Writer, dim int, results []violin.Observation) error {
-	return table.WriteTo(w, slices.Concat(historyColumns, s.Columns(dim)), func(yield func([]string) bool) {
+	var inequalities, equalities int
+	for _, o := range results {
+		inequalities, equalities = max(inequalities, len(o.Inequalities)), max(equalities, len(o.Equalities))
+	}
+	header := slices.Concat(historyColumns, s.Columns(dim), numbered(inequality, inequalities), numbered(equality, equalities))
+	return table.WriteTo(w, header, func(yield func([]string) bool) {
 		for _, o := range results {
-			if !yield(append([]string{strconv.Itoa(o.ID), strconv.Itoa(o.Round), table.Cell(o.Reward)}, s.Cells(o.Action)...)) {
+			cells := slices.Concat([]string{strconv.Itoa(o.ID), strconv.Itoa(o.Round), table.Cell(o.Reward)}, s.Cells(o.Action), table.Cells(slices.Concat(o.Inequalities, o.Equalities)...))
+			if !yield(append(cells, make([]string, len(header)-len(cells))...)) {
 				return
 			}
 		}
 	})
+}
+
+// constraintColumns returns those of one kind, in their order.
+func constraintColumns(r *table.Reader, kind string, parameters []int) (columns []int) {
+	for _, name := range numbered(kind, len(r.Names)) {
+		column := r.Find(name)
+		if column < 0 || slices.Contains(parameters, column) {
+			break
+		}
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+// constraints returns the values in some columns, or nil if any is missing.
+func constraints(r *table.Reader, columns []int) (values []float64, err error) {
+	for _, column := range columns {
+		x, err := r.Number(column)
+		if err != nil || math.IsNaN(x) {
+			return nil, err
+		}
+		values = append(values, x)
+	}
+	return values, nil
 }
 
 // ReadHistory reads earlier results: a column reward or value, and one for each
@@ -45,6 +85,10 @@ func (s *Set) ReadHistory(ctx context.Context, path string, dim int, notice func
 		for i, column := range columns {
 			numbers[column] = !s.isChoice(i)
 		}
+		inequalities, equalities := constraintColumns(r, inequality, columns), constraintColumns(r, equality, columns)
+		for _, column := range slices.Concat(inequalities, equalities) {
+			numbers[column] = true
+		}
 		r.Use(func(column int) bool { return numbers[column] })
 		for column, name := range r.Names {
 			if _, used := numbers[column]; !used && !slices.Contains(historyColumns, table.Key(name)) {
@@ -55,6 +99,12 @@ func (s *Set) ReadHistory(ctx context.Context, path string, dim int, notice func
 			var o violin.Observation
 			if o.Action, err = s.action(r, columns); err == nil {
 				o.Reward, err = r.Number(reward)
+			}
+			if err == nil {
+				o.Inequalities, err = constraints(r, inequalities)
+			}
+			if err == nil {
+				o.Equalities, err = constraints(r, equalities)
 			}
 			results = append(results, o)
 			return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/violin/violin/cmd/violin/internal/params"
 	"github.com/violin/violin/internal/sys/child"
+	"github.com/violin/violin/violin"
 )
 
 // Reward runs a copy of the program for each evaluation that is under way at once.
@@ -27,9 +28,9 @@ type Reward struct {
 	answered bool // some copy has given a reply
 }
 
-// Evaluate is a violin.Reward. Once the program has shown that it works, a crash
+// Evaluate is a violin.Problem. Once the program has shown that it works, a crash
 // counts as a failed evaluation and the next query starts it again.
-func (r *Reward) Evaluate(ctx context.Context, action []float64) (float64, error) {
+func (r *Reward) Evaluate(ctx context.Context, action []float64) (violin.Reply, error) {
 	request := r.Parameters.JSON(action)
 	var reply string
 	var err error
@@ -44,19 +45,22 @@ func (r *Reward) Evaluate(ctx context.Context, action []float64) (float64, error
 	switch {
 	case errors.As(err, &exit) && exit.Cause != nil && r.answered:
 		r.Notice(fmt.Sprintf("%s crashed (%v); that evaluation counts as failed", exit.Name, exit.Cause))
-		return math.NaN(), nil
+		return violin.Reply{Reward: math.NaN()}, nil
 	case errors.Is(err, context.DeadlineExceeded) && !r.answered:
 		r.Notice(fmt.Sprintf("%s timed out before its first reply; %s", r.Args[0], child.FlushHint))
-		return 0, err
+		return violin.Reply{}, err
 	case err != nil:
-		return 0, err
+		return violin.Reply{}, err
 	}
-	reward, err := ParseReply(reply)
+	whole, err := ParseWhole(reply)
 	if err != nil {
-		return 0, fmt.Errorf("%s %w", r.Args[0], err)
+		return whole, fmt.Errorf("%s %w", r.Args[0], err)
+	}
+	if !r.answered && len(whole.Residuals) > 0 {
+		r.Notice(fmt.Sprintf("%s replies with %d residuals, so the reward is their sum of squares", r.Args[0], len(whole.Residuals)))
 	}
 	r.answered = true
-	return reward, nil
+	return whole, nil
 }
 
 func (r *Reward) exchange(ctx context.Context, request []byte) (string, error) {

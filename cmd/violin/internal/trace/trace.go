@@ -54,6 +54,7 @@ func (t *Trace) Add(o violin.Observation) {
 		if o.Round > last.Round {
 			row.Best, t.Chosen = p.Value(o.Action), o.Action
 		}
+	case o.Infeasible:
 	case sign*row.Reward > sign*last.Best || math.IsNaN(last.Best):
 		row.Best = row.Reward
 	}

@@ -1,0 +1,121 @@
+package portfolio
+
+import (
+	"math"
+	"slices"
+
+	"github.com/violin/violin/internal/search/cmaes"
+	"github.com/violin/violin/internal/search/domain"
+	"github.com/violin/violin/internal/search/objective"
+)
+
+const (
+	// A reward is rugged if it turns leastTurns times along a line of 2*lineReach+1 points, lineSpacing apart in each coordinate.
+	leastTurns, lineReach, lineSpacing = 2, 3, 0.07
+	// firstDeviation is a tenth of a box's width, and at leastDeviation a run starts again.
+	firstDeviation, leastDeviation = 0.2, 1e-9
+	// A turn of the evolution strategy has so many generations.
+	generations = 8
+	// The method that gains less gets a turn anyway once the queries have grown by this factor.
+	retryGrowth = 3
+)
+
+// evolutionState is CMA-ES, on a rugged reward of too many coordinates for the local models. It
+// and the climb take turns, and the one that last gained more for each query goes next.
+type evolutionState struct {
+	Subspace subspace
+	Search   *cmaes.Search
+	Level    float64    // the median cost of its latest generation
+	Rates    [2]float64 // of the climb and of the evolution
+	Last     [2]int     // the count of queries at the end of each one's last turn
+}
+
+// lookForRipples begins an evolution if the reward is rugged along a random line through the best point.
+func (c *continuous) lookForRipples(rate float64) error {
+	coordinates := c.Climber.Coordinates()
+	if c.Rippled = true; len(coordinates) <= mostLocal || c.noisy() || !c.uses(Evolution) {
+		return nil
+	}
+	best, _ := c.best()
+	e := &evolutionState{Subspace: subspace{Coordinates: coordinates, Base: best}, Rates: [2]float64{rate, math.Inf(1)}}
+	o := c.objective(c.space, &e.Subspace)
+	centre, direction := e.Subspace.restrict(best), domain.Gaussian(c.Random, len(coordinates))
+	var points [][]float64
+	for k := -lineReach; k <= lineReach; k++ {
+		points = append(points, o.Clip(domain.Moved(centre, float64(k)*lineSpacing, direction)))
+	}
+	trials, err := o.Evaluate(points...)
+	trials = slices.DeleteFunc(trials, objective.Trial.Failed)
+	var turns int
+	for k := 2; k < len(trials); k++ {
+		if (trials[k].Cost-trials[k-1].Cost)*(trials[k-1].Cost-trials[k-2].Cost) < 0 {
+			turns++
+		}
+	}
+	if turns >= leastTurns {
+		e.Last = [2]int{c.Replies.Asked, c.Replies.Asked}
+		c.Evolution = e
+	}
+	return err
+}
+
+// evolves reports whether the next turn is the evolution's.
+func (c *continuous) evolves() bool {
+	e := c.Evolution
+	if e == nil || c.Phase == polling {
+		return false
+	}
+	leader := 0
+	if e.Rates[1] > e.Rates[0] {
+		leader = 1
+	}
+	return (leader == 1) != (c.Replies.Asked >= retryGrowth*e.Last[1-leader])
+}
+
+// evolve measures its gain by the generations' medians, as it may take long to beat a point that has been polished.
+func (c *continuous) evolve() error {
+	e, asked := c.Evolution, c.Replies.Asked
+	o := c.objective(c.space, &e.Subspace)
+	best, before := c.best()
+	if e.Search == nil || e.Search.Sigma < leastDeviation {
+		e.Subspace.Base, e.Search = best, cmaes.New(e.Subspace.restrict(best), firstDeviation)
+	}
+	level := e.Level
+	for range generations {
+		median, err := e.Search.Step(o)
+		if err != nil {
+			return err
+		}
+		if e.Level = median; e.Search.Generations <= 1 {
+			level = median
+		}
+	}
+	gain := max(-o.Best.Cost-before, 0)
+	if fall := level - e.Level; fall > gain && !math.IsInf(fall, 1) && e.Level+before < float64(mostBehind)*fall {
+		gain = fall
+	}
+	e.Rates[1], e.Last[1] = gain/float64(max(c.Replies.Asked-asked, 1)), c.Replies.Asked
+	if -o.Best.Cost > before {
+		c.moveTo(e.Subspace.extend(o.Best.Point), -o.Best.Cost)
+	}
+	o.Trials = nil
+	return nil
+}
+
+// mostBehind is the turns that the evolution may need to catch up, for its progress to count.
+const mostBehind = 10
+
+// compare books a step of the climb, which began at a count of queries and a best value.
+func (c *continuous) compare(asked int, before float64) error {
+	_, value := c.best()
+	if asked == c.Replies.Asked {
+		return nil
+	}
+	rate := (value - before) / float64(c.Replies.Asked-asked)
+	if e := c.Evolution; e != nil {
+		e.Rates[0], e.Last[0] = rate, c.Replies.Asked
+	} else if !c.Rippled && c.Climber.Climb.Iteration > 0 {
+		return c.lookForRipples(rate)
+	}
+	return nil
+}
