@@ -56,7 +56,7 @@ func TestAJournalRefusesASecondWriterAndOtherSettings(t *testing.T) {
 	refused(other, "ridge")
 	header := string(backendtest.Must(os.ReadFile(s.Journal))(t))
 	for word, contents := range map[string]string{
-		"version 2": strings.Replace(header, `"version":1`, `"version":2`, 1), "line 2": header + "{oops\n{}\n", "header": "a,b\n",
+		"version 3": strings.Replace(header, `"version":2`, `"version":3`, 1), "line 2": header + "{oops\n{}\n", "header": "a,b\n",
 		"outside": header + `{"kind":"result","id":1,"action":[5,5]}` + "\n",
 	} {
 		s.Journal = journalWith(t, []byte(contents))

@@ -74,11 +74,14 @@ func New(s Settings) (*Optimizer, error) {
 	for _, e := range s.Earlier {
 		records = append(records, newRecord(kindEarlier, Query{Action: slices.Clone(e.Action)}, e.reply()))
 	}
-	if s.Learner == nil && portfolio.Small(s.Budget, domain) {
-		records = append(records, record{Kind: kindExplore})
-	}
-	if s.Journal != "" {
-		if o.journal, records, err = journal.Open(s.Journal, journal.Header{Format: journal.Search, Settings: s.fingerprint()}, records...); err != nil {
+	if o.small = s.Learner == nil && portfolio.Small(s.Budget, domain); s.Journal != "" {
+		const key = "began with a small budget" // so a run keeps its opening when its budget changes
+		if stored, err := journal.ReadHeader(s.Journal); err == nil {
+			o.small = stored.Settings[key] == "true"
+		}
+		settings := s.fingerprint()
+		settings[key] = fmt.Sprint(o.small)
+		if o.journal, records, err = journal.Open(s.Journal, journal.Header{Format: journal.Search, Settings: settings}, records...); err != nil {
 			return nil, err
 		}
 	}

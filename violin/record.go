@@ -22,7 +22,6 @@ const (
 	kindCertificate = "certificate" // the reward for a certificate's probe
 	kindRestart     = "restart"     // the method starts afresh at this ID
 	kindWorkers     = "workers"     // the method has Count workers once it has used ID results
-	kindExplore     = "explore"     // the run began with a small budget
 )
 
 // record is a line of the journal. A result with no reward failed.

@@ -19,9 +19,6 @@ func (o *Optimizer) load(records []record) error {
 			}
 			o.staffing = append(o.staffing, r)
 			continue
-		case kindExplore:
-			o.small = true
-			continue
 		}
 		if err := feasible(&o.domain, r.Action); err != nil {
 			return fmt.Errorf("the action in record %d: %w", i+1, err)

@@ -144,10 +144,10 @@ func TestErrorsTimeoutsAndCancellationKeepTheBest(t *testing.T) {
 	}
 }
 
-func TestWorkersAndBudgetsDoNotChangeTheQueries(t *testing.T) {
+func TestSynchronousWorkersAndBudgetsDoNotChangeTheQueries(t *testing.T) {
 	methods(t, boxed(7, 150), func(t *testing.T, s violin.Settings) {
 		want, alone := history(t, bowl, s)
-		s.Workers = 5
+		s.Workers, s.Synchronous = 5, true
 		got, together := history(t, func(a []float64) float64 {
 			time.Sleep(time.Duration(rand.IntN(300)) * time.Microsecond) // shuffles the finishing order
 			return bowl(a)

@@ -139,7 +139,7 @@ func TestAskAndTellShareTheJournalWithOptimize(t *testing.T) {
 	folder := t.TempDir()
 	flags := " --dim 2 --bounds -1:1 --json --out " + folder
 	for range 3 {
-		for _, q := range decode[askReport](t, invoke(t, "ask"+flags), 0).Ask {
+		for _, q := range decode[askReport](t, invoke(t, "ask --budget 25"+flags), 0).Ask {
 			if o := invoke(t, fmt.Sprint("tell --out ", folder, " ", q.ID, " ", hill(numbers(t, q.Action)))); o != (outcome{}) {
 				t.Fatal(o)
 			}

@@ -138,7 +138,7 @@ def test_callbacks():
     ({"x0": [5], "bounds": [(1, 0)]}, ValueError, "low"),
     ({"x0": [math.nan]}, ValueError, "NaN"),
     ({"x0": [0], "budget": 0}, ValueError, "budget"),
-    ({"x0": [0], "constraints": [{}]}, ValueError, "constraints"),
+    ({"x0": [0], "constraints": [{}]}, ValueError, "constraint's dict"),
     ({"bounds": (0, 1)}, TypeError, "low, high"),
     ({"bounds": {"a": ["sgd", "adam"]}}, TypeError, "Choice"),
     ({"bounds": [violin.Choice([1, 2])]}, TypeError, "dict"),
