@@ -43,7 +43,8 @@ def svr(t: optuna.Trial) -> BaseEstimator:
 
 
 def tree(t: optuna.Trial) -> BaseEstimator:
-    return DecisionTreeRegressor(max_depth=t.suggest_int("depth", 1, 20), min_samples_leaf=t.suggest_int("leaf", 1, 100, log=True), ccp_alpha=t.suggest_float("alpha", 1e-5, 1, log=True), random_state=0)
+    depth, leaf = t.suggest_int("depth", 1, 20), t.suggest_int("leaf", 1, 100, log=True)
+    return DecisionTreeRegressor(max_depth=depth, min_samples_leaf=leaf, ccp_alpha=t.suggest_float("alpha", 1e-5, 1, log=True), random_state=0)
 
 
 def kernel_ridge(t: optuna.Trial) -> BaseEstimator:

@@ -51,8 +51,14 @@ type Pool struct {
 // flight is a job under way. Its reply goes to the given place, or else is a stray.
 type flight struct {
 	Job
-	reply *Reply
+	reply     *Reply
+	overtaken int // the results that have come since it was started
+	repeats   int // of it so far, or -1 if it is one
 }
+
+// A job that a method waits for is started again on a free worker once overdue results for each
+// worker have overtaken it, and four times as many each further time. The first reply serves.
+const overdue = 4
 
 // Loose reports whether queries are made while others are under way.
 func (p *Pool) Loose() bool { return p.Workers > 1 || len(p.flying) > 0 }
@@ -101,7 +107,7 @@ func (p *Pool) ask(actions [][]float64) ([]Reply, error) {
 	for started < len(actions) || slices.ContainsFunc(p.flying, func(f flight) bool { return f.reply != nil }) {
 		known := len(p.flying)
 		for ; started < len(actions) && p.free(); started++ {
-			p.flying = append(p.flying, flight{Job{Action: actions[started]}, &replies[started]})
+			p.flying = append(p.flying, flight{Job: Job{Action: actions[started]}, reply: &replies[started]})
 		}
 		if err := p.await(known, true); err != nil {
 			return nil, err
@@ -142,6 +148,12 @@ func (p *Pool) Drain() (err error) {
 
 // await starts the flights after the known ones, and waits for a result.
 func (p *Pool) await(known int, fill bool) error {
+	for i := 0; i < known && fill && p.free(); i++ {
+		if f := &p.flying[i]; f.reply != nil && f.repeats >= 0 && f.overtaken >= overdue*p.Workers<<(2*f.repeats) {
+			f.repeats++
+			p.flying = append(p.flying, flight{Job: f.Job, reply: f.reply, repeats: -1})
+		}
+	}
 	for fill && p.free() {
 		action := p.Spare()
 		if action == nil {
@@ -159,6 +171,11 @@ func (p *Pool) await(known int, fill bool) error {
 	}
 	f := p.flying[place]
 	p.flying = slices.Delete(p.flying, place, place+1)
+	for i := range p.flying {
+		if p.flying[i].overtaken++; p.flying[i].reply == f.reply {
+			p.flying[i].reply = nil
+		}
+	}
 	if p.Streak.note(f.Action, reply); f.reply != nil {
 		*f.reply = reply
 	} else {
