@@ -33,14 +33,6 @@ type Row struct {
 // At returns the left side at d.
 func (r Row) At(d []float64) float64 { return r.Value + floats.Dot(r.Normal, d) }
 
-// Excess returns by how much a left side breaks the row.
-func (r Row) Excess(side float64) float64 {
-	if r.Equality {
-		return math.Abs(side)
-	}
-	return max(side, 0)
-}
-
 func (r Row) leastMultiplier() float64 {
 	if r.Equality {
 		return -r.Price
@@ -75,8 +67,9 @@ func solve(factor *blas64.Triangular, gradient []float64, rows []Row, multiplier
 		sizes[i] = floats.Norm(row.Normal, 2)
 		start := min(max(multipliers[i], row.leastMultiplier()), row.Price)
 		if multipliers[i] = 0; start != 0 && sizes[i] > 0 {
-			p.activate(i)
-			p.move(i, start)
+			if p.move(i, start); math.Abs(start) < row.Price {
+				p.activate(i)
+			}
 		}
 	}
 	for limit := 4 * (len(rows) + 2); ; limit-- {
@@ -106,17 +99,23 @@ func (p *dual) divide(t blas.Transpose, v []float64) []float64 {
 	return v
 }
 
-func (p *dual) move(i int, change float64) {
-	p.multipliers[i] += change
-	floats.AddScaled(p.step, -change*p.lengths[i], p.normals[i])
-}
-
-func (p *dual) activate(i int) {
+// transform makes a row's normal in these coordinates, unless it has been made.
+func (p *dual) transform(i int) {
 	if p.normals[i] == nil {
 		p.normals[i] = p.divide(blas.Trans, p.rows[i].Normal)
 		p.lengths[i] = floats.Norm(p.normals[i], 2)
 		floats.Scale(1/p.lengths[i], p.normals[i])
 	}
+}
+
+func (p *dual) move(i int, change float64) {
+	p.transform(i)
+	p.multipliers[i] += change
+	floats.AddScaled(p.step, -change*p.lengths[i], p.normals[i])
+}
+
+func (p *dual) activate(i int) {
+	p.transform(i)
 	k := len(p.active)
 	row := make([]float64, k+1)
 	for j, other := range p.active {

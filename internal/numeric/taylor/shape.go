@@ -14,12 +14,10 @@ const (
 	mostSketched = 6
 	// The strides of the logarithms lie between these.
 	leastStride, mostStride = 0.03, 0.5
-)
-
-const (
-	commonDeviation = 1.5
-	ownDeviation    = 1
-	mostWitnesses   = 2
+	// They have a prior deviation that is common to all, and each its own, and are at most mostLog in size.
+	commonDeviation, ownDeviation, mostLog = 1.5, 1, 12
+	// Outputs are seldom independent, so they count as at most so many.
+	mostWitnesses = 4
 )
 
 // Shape is the part of the prior that is learned.
@@ -91,7 +89,7 @@ func (s Shape) moved(ascent []float64) Shape {
 			size = mostStride / 2
 		}
 		s.Strides[j] = math.Copysign(min(max(size, leastStride), mostStride), slope)
-		s.Logs[j] += s.Strides[j]
+		s.Logs[j] = min(max(s.Logs[j]+s.Strides[j], -mostLog), mostLog)
 	}
 	return s
 }
@@ -144,7 +142,7 @@ func (m *Model) evidence() float64 {
 // The evidence's is tr((ww'/amplitude - P) dK) / 2, where P is the precision that the slopes leave.
 func (m *Model) ascent(s Shape) []float64 {
 	count := len(m.scales)
-	var left, pull, moved mat.Dense
+	var left, pull, moved, squared mat.Dense
 	left.Mul(m.design.T(), m.design)
 	left.Scale(-1, &left)
 	for k := range count {
@@ -152,14 +150,21 @@ func (m *Model) ascent(s Shape) []float64 {
 	}
 	precision, amplitude := m.unwhiten(m.unwhiten(&left).T()), m.squares()/float64(m.spare())
 	pull.Mul(m.weights, m.weights.T())
+	pull.Scale(1/amplitude, &pull)
+	pull.Sub(&pull, precision)
 	for k := range count {
-		row, products := pull.RawRowView(k), m.products.RawRowView(k)
-		for l, z := range products {
-			change := rate(z)
+		pull.RawRowView(k)[k] *= 1 + jitter
+	}
+	squared.Mul(&pull, m.coupled())
+	squared.MulElem(&squared, m.squared)
+	for k := range count {
+		row := pull.RawRowView(k)
+		for l, z := range m.products.RawRowView(k) {
 			if l == k {
-				change += jitter*change + 3*rough*z*z
+				row[l] *= rate(z) + 3*rough*z*z
+			} else {
+				row[l] *= rate(z)
 			}
-			row[l] = (row[l]/amplitude - precision.At(k, l)) * change
 		}
 	}
 	moved.Mul(&pull, m.points)
@@ -167,7 +172,7 @@ func (m *Model) ascent(s Shape) []float64 {
 	ascent, mean := make([]float64, len(s.Logs)), s.mean()
 	for j, log := range s.Logs {
 		prior := mean/(commonDeviation*commonDeviation*float64(len(s.Logs))) + (log-mean)/(ownDeviation*ownDeviation)
-		ascent[j] = -m.witnesses()*mat.Sum(moved.ColView(j)) - prior
+		ascent[j] = -m.witnesses()*(mat.Sum(moved.ColView(j))+2*mat.Sum(squared.ColView(j))) - prior
 	}
 	return ascent
 }

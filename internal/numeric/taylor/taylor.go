@@ -23,29 +23,27 @@ const (
 	vague = 1e-7
 	// leastNoise is the variance of float64's rounding, beside a curvature of 1.
 	leastNoise = 1e-29
+	// Each point has a variance of its own: the share jitter of its higher terms', and rough
+	// times its sixth power, for what no series fits.
+	jitter, rough = 1e-9, 1e-6
+	// In many coordinates most pairs usually do not interact, and all bend the same way. So each
+	// entry of the Hessian's diagonal has a further variance in proportion to the dimension, by the
+	// factor diagonal, and round times that again is common to them all.
+	diagonal, round = 0.25, 2
 )
 
-const (
-	jitter = 1e-11
-	rough  = 1e-6
-	t3     = 1.0 / 6
-	t4     = 1.0 / 24
-	t5     = 1.0 / 120
-	t6     = 1.0 / 720
-)
-
-// kernel is the covariance of the higher terms at two offsets whose product is z: the series
+// kernel is the covariance of the higher terms at two points whose product is z: the series
 // of exp(z) from order 2 to 6. rate and bend are its derivatives.
-func kernel(z float64) float64 { return z * z * (0.5 + z*(t3+z*(t4+z*(t5+z*t6)))) }
-func rate(z float64) float64   { return z * (1 + z*(3*t3+z*(4*t4+z*(5*t5+z*6*t6)))) }
-func bend(z float64) float64   { return 1 + z*(6*t3+z*(12*t4+z*(20*t5+z*30*t6))) }
+func kernel(z float64) float64 { return z * z / 2 * (1 + z/3*(1+z/4*(1+z/5*(1+z/6)))) }
+func rate(z float64) float64   { return z * (1 + z/2*(1+z/3*(1+z/4*(1+z/5)))) }
+func bend(z float64) float64   { return 1 + z*(1+z/2*(1+z/3*(1+z/4))) }
 
 // Data is what is known near a centre. Its rows are best sorted with the nearest first.
 type Data struct {
 	Offsets   *mat.Dense // from the centre, none of them 0
 	Changes   *mat.Dense // of the outputs, from their values at the centre
 	Lengths   []float64  // over which each coordinate is expected to bend the function
-	MostNoise float64    // the greatest deviation of the outputs' noise, as a length
+	MostNoise float64    // the most that the norm of the outputs' deviations from noise may be
 	// Basis has orthonormal columns that span the offsets. Nil is all of space.
 	Basis *mat.Dense
 }
@@ -57,6 +55,7 @@ type Model struct {
 	basis    *mat.Dense // or nil
 	points   *mat.Dense // the offsets over the lengths
 	products *mat.Dense // of the points
+	squared  *mat.Dense // the points' squares
 
 	scales []float64         // the inverse of each change's prior deviation
 	factor blas64.Triangular // of the changes' correlation
@@ -66,6 +65,7 @@ type Model struct {
 	slopes  *mat.Dense // coordinates by outputs
 	misfit  *mat.Dense // points by outputs: the whitened changes that the slopes leave
 	weights *mat.Dense // points by outputs: of the kernel
+	bends   *mat.Dense // coordinates by outputs: the factors on a point's squares, beyond the kernel's
 }
 
 // Fit returns the model of the data, or false if they overflow.
@@ -79,6 +79,8 @@ func Fit(d Data, s Shape) (*Model, bool) {
 		floats.Mul(m.points.RawRowView(k), m.inverse)
 	}
 	m.products.Mul(m.points, m.points.T())
+	m.squared = &mat.Dense{}
+	m.squared.MulElem(m.points, m.points)
 	if !m.factorize() {
 		return nil, false
 	}
@@ -90,22 +92,41 @@ func Fit(d Data, s Shape) (*Model, bool) {
 	m.misfit.Sub(m.misfit, &explained)
 	blas64.Trsm(blas.Left, blas.NoTrans, 1, m.upper.RawTriangular(), m.slopes.RawMatrix())
 	m.slopes, m.weights = m.embed(m.slopes), m.unwhiten(m.misfit)
+	m.bends = &mat.Dense{}
+	m.bends.Mul(m.coupled().T(), m.weights)
 	return m, finite.All(m.slopes.RawMatrix().Data...) && finite.All(m.weights.RawMatrix().Data...)
 }
 
-// variance is that of a change, less the slopes' part, at a point of squared length z.
-func (m *Model) variance(z float64) float64 { return kernel(z)*(1+jitter) + rough*z*z*z + 2*m.noise }
+// separable is the further variance of a factor on a point's square.
+func (m *Model) separable() float64 { return diagonal * float64(len(m.inverse)-1) }
+
+// coupled returns the points' squares times the further covariance of the Hessian's diagonal.
+func (m *Model) coupled() *mat.Dense {
+	coupled := mat.DenseCopyOf(m.squared)
+	for k := range m.scales {
+		floats.Scale(m.separable(), coupled.RawRowView(k))
+		floats.AddConst(m.separable()*round*m.products.At(k, k), coupled.RawRowView(k))
+	}
+	return coupled
+}
+
+// variance is that of a change, less the slopes' part, at a point with these squares.
+func (m *Model) variance(squares []float64) float64 {
+	z := floats.Sum(squares)
+	return (kernel(z)+m.separable()*(floats.Dot(squares, squares)+round*z*z))*(1+jitter) + rough*z*z*z + 2*m.noise
+}
 
 func (m *Model) factorize() bool {
 	count, _ := m.points.Dims()
 	m.scales = make([]float64, count)
 	correlation := mat.NewSymDense(count, nil)
 	for k := range count {
-		row := m.products.RawRowView(k)
-		m.scales[k] = 1 / math.Sqrt(m.variance(row[k]))
+		row, squares := m.products.RawRowView(k), m.squared.RawRowView(k)
+		m.scales[k] = 1 / math.Sqrt(m.variance(squares))
 		correlation.SetSym(k, k, 1)
 		for l, z := range row[:k] { // all changes share the centre's noise
-			correlation.SetSym(l, k, (kernel(z)+m.noise)*m.scales[k]*m.scales[l])
+			covariance := kernel(z) + m.separable()*(floats.Dot(squares, m.squared.RawRowView(l))+round*row[k]*m.products.At(l, l)) + m.noise
+			correlation.SetSym(l, k, covariance*m.scales[k]*m.scales[l])
 		}
 	}
 	var ok bool
@@ -188,6 +209,7 @@ func (m *Model) At(offset []float64) []float64 {
 	}
 	for j, move := range offset {
 		floats.AddScaled(changes, move, m.slopes.RawRowView(j))
+		floats.AddScaled(changes, move*m.inverse[j]*move*m.inverse[j], m.bends.RawRowView(j))
 	}
 	return changes
 }
@@ -210,6 +232,9 @@ func (m *Model) Slopes(offset []float64) *mat.Dense {
 	var slopes mat.Dense
 	slopes.Mul(m.scaled(m.along(offset, rate)).T(), m.weights)
 	slopes.Add(&slopes, m.slopes)
+	for j, move := range offset {
+		floats.AddScaled(slopes.RawRowView(j), 2*move*m.inverse[j]*m.inverse[j], m.bends.RawRowView(j))
+	}
 	return &slopes
 }
 
@@ -221,6 +246,9 @@ func (m *Model) AddHessian(sum *mat.SymDense, offset, weights []float64) {
 	}
 	var hessian mat.Dense
 	hessian.Mul(m.scaled(bends).T(), m.scaled(slices.Repeat([]float64{1}, len(bends))))
+	for j, inverse := range m.inverse {
+		hessian.RawRowView(j)[j] += 2 * inverse * inverse * floats.Dot(m.bends.RawRowView(j), weights)
+	}
 	sum.AddSym(sum, mat.NewSymDense(len(offset), hessian.RawMatrix().Data))
 }
 
@@ -256,5 +284,6 @@ func (m *Model) Doubt() *mat.SymDense {
 // Blur returns the variance that curvature and noise give a forward difference over an offset.
 func (m *Model) Blur(offset []float64) float64 {
 	point := floats.MulTo(make([]float64, len(offset)), offset, m.inverse)
-	return m.variance(floats.Dot(point, point)) / floats.Dot(offset, offset)
+	floats.Mul(point, point)
+	return m.variance(point) / floats.Dot(offset, offset)
 }

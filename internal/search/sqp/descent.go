@@ -9,74 +9,54 @@ import (
 	"github.com/violin/violin/internal/numeric/taylor"
 )
 
+// The results change little within a factor of 2 of any of these.
 const (
-	zeroShare     = 0.1
-	perCurvature  = 1.5
-	extraPoints   = 8
-	mostPoints    = 80
-	learningSteps = 4
-	wildness      = 20
-	noEffect      = 1e-4
-	leastSlope    = 1e-2
-	elasticPrice  = 1e3
-	leastWeight   = 0.1
-	weightFactor  = 1.5
-	weightMemory  = 0.2
-	probeShare    = 0.1
-	firstProbe    = 1e-2
-	firstRadius   = 0.3
-	mostRadius    = 10
-	sizeFloor     = 0.3
-	floorDecay    = 1
-	metricShare   = 0.5
-	riskGain      = 10
-	riskMiss      = 1
-	probesShare   = 0.3
-	poor          = 0.1
-	good          = 0.6
-	growth        = 2
-	shrinkSure    = 0.5
-	shrinkUnsure  = 0.7
-	shrinkUnused  = 0.7
-	checkLength   = 1e-5
-	checkWorth    = 100
-	noGain        = 1e-10
-	noStep        = 1e-9
-	noiseShare    = 0.3
-	noisyMisses   = 3
-	noisyLength   = 0.01
-	marginShare   = 0
-)
-
-const (
-	leastRadius = 1e-12
-	// A plan that the radius cuts short has its promise scaled up to the radius openRadius.
-	openRadius = 1e-3
-	// A gradient that is known to the share sharp of the steepest slope seen is no kink's or noise's.
-	sharp = 1e-3
-	// mostChecks rounds of short differences are made at one centre.
-	mostChecks = 3
+	// The radius starts at firstRadius and stays below mostRadius, both times the root of the dimension.
+	firstRadius, mostRadius, leastRadius = 0.3, 3, 1e-12
+	// A step has missed if it gains less than the share poor of its promise. One that gains the
+	// share good lets the next be growth times as long.
+	poor, good, growth = 0.1, 0.6, 2
+	// The radius shrinks by these: when a step did not need it, and after a miss by models that were sure, or unsure.
+	shrinkUnused, shrinkSure, shrinkUnsure = 0.7, 0.5, 0.7
+	// The risk is the doubt in a plan's gain, over that gain. Above these, probes come first.
+	riskAfterGain, riskAfterMiss = 30.0, 3.0
+	// There are at most mostProbes for each coordinate. Each has the share probeShare of the plan's
+	// length, or leastProbe, and must divide a slope's variance by probeWorth.
+	mostProbes, probeShare, leastProbe, probeWorth = 0.3, 0.1, 1e-7, 4
+	// A constraint's weight in the merit keeps at least this share from plan to plan.
+	weightMemory = 0.2
+	// A descent stalls after mostStuck plans, and two more for each coordinate, that do not move
+	// the front. A violation moves it if it falls to the share frontShare.
+	mostStuck, frontShare = 25, 0.99
+	// A reply is wild at so many times the size that the steepest slope so far explains.
+	wildness = 50
 )
 
 // descentState is the way from one start to a local minimum.
 type descentState struct {
 	Centre  Trial
-	Trials  []Trial   // those near enough to matter
-	Sizes   []float64 // of the coordinates, from the start
-	Shapes  [parts]taylor.Shape
+	Trials  []Trial // those near enough to matter
 	Radius  float64
-	Noise   noiseState
-	Weights []float64 // of the constraints in the merit
-	Front   []mark    // the centres so far that no other beats in both total and violation
+	Resumed bool // it goes on from one that stalled
 
-	First    float64 // the total at the start
-	Steepest float64 // the total's greatest slope so far
-	Fits     int
-	Openings int
+	Sizes  []float64 // of the coordinates, at the start
+	Floors []float64 // under their sizes now
+	Shapes [parts]taylor.Shape
+	Noise  noiseState
+
+	Multipliers []float64 // of the constraints, in the last plan
+	Weights     []float64 // of the constraints, in the merit
+	Front       []mark    // the centres so far that no other beats in both total and violation
+	First       float64   // the total at the start
+	Steepest    []float64 // the greatest slope so far of the cost, of the residuals, and of each constraint
+
+	Openings int  // rounds of first differences
+	Fits     int  // of the models
 	Misses   int  // plans in a row
-	Probed   bool // since the last plan
-	Checks   int  // at this centre
 	Stuck    int  // plans since the front moved
+	Checks   int  // rounds at this centre
+	Tiny     bool // the last plan was shorter than noStep
+	Probed   bool // since the last plan
 }
 
 type mark struct{ Total, Violation float64 }
@@ -84,45 +64,20 @@ type mark struct{ Total, Violation float64 }
 type descent struct {
 	*Search
 	*descentState
-	flat bool // it ended where some coordinate does not matter
+	flat bool // it ended where some direction does not matter
 }
 
 func (s *Search) newDescent(start Trial, sizes []float64) *descentState {
 	dim := len(s.region().free())
 	d := &descentState{
-		Centre: start, Trials: []Trial{start}, Sizes: sizes, First: start.Total(),
+		Centre: start, Trials: []Trial{start}, Sizes: sizes, Floors: scaled(sizeFloor, sizes), First: start.Total(),
 		Radius: firstRadius * math.Sqrt(float64(dim)), Weights: make([]float64, len(start.part(constraints))),
 	}
+	d.Steepest = make([]float64, constraints+len(d.Weights))
 	for p := range d.Shapes {
 		d.Shapes[p] = taylor.NewShape(dim)
 	}
 	return d
-}
-
-// currentSizes follow the centre's values, but not all the way to 0.
-func (d *descent) currentSizes() []float64 {
-	sizes := slices.Clone(d.Sizes)
-	for i, x := range d.Centre.Point {
-		sizes[i] = min(max(math.Abs(x), sizeFloor*sizes[i]), d.Upper[i]/2-d.Lower[i]/2)
-	}
-	return sizes
-}
-
-// units shapes the trust region: it is longer in the coordinates that bend the models less.
-func (d *descent) units(sizes []float64) []float64 {
-	free := d.region().free()
-	logs, learned := make([]float64, len(free)), 0.0
-	for _, shape := range d.Shapes {
-		if floats.Norm(shape.Logs, 1) > 0 {
-			floats.Add(logs, shape.Logs)
-			learned++
-		}
-	}
-	units, mean := slices.Clone(sizes), floats.Sum(logs)/float64(len(logs))
-	for j, i := range free {
-		units[i] *= math.Exp(metricShare * (logs[j] - mean) / max(learned, 1))
-	}
-	return units
 }
 
 func (d *descent) try(points [][]float64) ([]Trial, error) {
@@ -146,121 +101,53 @@ func (d *descent) step() (Outcome, error) {
 		d.Openings = mostOpenings
 	}
 	m, ok := d.fit()
-	if !ok || m.rank == 0 {
+	switch {
+	case !ok || m.rank == 0:
 		return d.ending(m.rank == 0), nil
-	}
-	if d.Radius < leastRadius || d.Stuck > 25+2*m.rank {
+	case d.Radius < leastRadius || d.Stuck > mostStuck+2*m.rank:
 		return d.stall(m)
-	}
-	if d.Misses >= int(noisyMisses) && d.Radius < noisyLength && !d.noiseKnown(m) {
+	case d.Misses >= noisyMisses && d.Radius < suspectRadius && !d.noiseKnown(m):
 		return Running, d.measureNoise(m)
 	}
-	known := m.rows(1.1 * d.Radius)
+	for i, slope := range slices.Concat(m.steepest[:constraints], m.sizes) {
+		d.Steepest[i] = max(d.Steepest[i], slope)
+	}
+	return d.follow(m)
+}
+
+// follow plans a step, and takes it unless it is idle or probes must come first.
+func (d *descent) follow(m *models) (Outcome, error) {
+	known := m.rows(2 * d.Radius)
 	wall, walled := m.wall(d.Radius)
 	if walled {
 		known = append(known, wall)
 	}
-	p := newPlan(m, d.Radius, known, d.margins(m))
-	walled = walled && p.solution.Multipliers[len(p.rows)-1] > 0
+	p := newPlan(m, d.Radius, known, d.margins(m), d.Multipliers)
+	d.Multipliers = slices.Clone(p.solution.Multipliers[:len(d.Weights)])
 	weights := p.weights()
 	for i, old := range d.Weights {
 		weights[i] = max(weights[i], weightMemory*old)
 	}
-	d.Steepest = max(d.Steepest, p.slope, m.steepest[cost])
 	here, there := p.expected(make([]float64, len(m.free))), p.expected(p.step)
 	promise, length := here.merit(weights)-there.merit(weights), floats.Norm(p.step, 2)
 	u := newDoubt(m, m.lagrangian(here, p.solution.Multipliers))
 	if d.idle(p, there, promise, weights, d.noise(u)) {
-		return d.check(p, u, walled)
+		return d.check(p, u, walled && p.solution.Multipliers[len(p.rows)-1] > 0)
 	}
-	tangent, bearable := u.along(p.binding()), float64(riskGain)
+	tangent, bearable := u.along(p.binding()), riskAfterGain
 	risk := tangent.size() * length / promise
 	if d.Misses > 0 {
-		bearable = riskMiss
+		bearable = riskAfterMiss
 	}
 	if risk > bearable && !d.Probed {
-		if points := tangent.probes(max(int(math.Ceil(probesShare*float64(m.rank))), d.Width), max(probeShare*length, checkLength/100), 4, p.step); len(points) > 0 {
+		count := max(int(math.Ceil(mostProbes*float64(m.rank))), d.Width)
+		if points := tangent.probes(count, max(probeShare*length, leastProbe), probeWorth, p.step); len(points) > 0 {
 			d.Probed = true
 			_, err := d.try(d.companions(m, points))
 			return Running, err
 		}
 	}
 	return Running, d.advance(p, weights, promise, risk)
-}
-
-func (d *descent) ending(converged bool) Outcome {
-	switch {
-	case !d.Feasible(d.Centre.Reply):
-		return Infeasible
-	case converged:
-		return Converged
-	}
-	return Stalled
-}
-
-// noise returns the deviation of the Lagrangian's values.
-func (d *descent) noise(u *doubt) float64 {
-	var variance float64
-	for p, amplitude := range u.amplitudes {
-		if u.measured {
-			variance += amplitude * d.Shapes[p].Noise
-		}
-	}
-	return math.Sqrt(variance)
-}
-
-// margins keeps a plan clear of each inequality by its noise.
-func (d *descent) margins(m *models) []float64 {
-	margins := make([]float64, len(m.centre.Inequalities))
-	for i := 0; m.parts[constraints] != nil && i < len(margins); i++ {
-		variance := d.Shapes[constraints].Noise * m.parts[constraints].Amplitude(axis(len(m.sizes), i))
-		margins[i] = m.sizes[i] * (inside + math.Sqrt(variance))
-	}
-	return margins
-}
-
-// idle reports whether a plan is not worth a query.
-func (d *descent) idle(p *plan, there Reply, promise float64, weights []float64, noise float64) bool {
-	length, total := floats.Norm(p.step, 2), d.Centre.Total()
-	if length == 0 {
-		return true
-	}
-	if !d.Feasible(d.Centre.Reply) && there.Violation() < d.Centre.Violation()/2 {
-		return false
-	}
-	if length > p.radius/2 {
-		promise *= max(1, openRadius/p.radius)
-	} else if length < noStep {
-		return true
-	}
-	scale := min(math.Abs(total), max(math.Abs(d.First-total), d.Steepest))
-	return !(promise > noGain*scale+1e-15*math.Abs(total)+realGain*floats.Dot(weights, there.excesses())+noiseShare*noise)
-}
-
-// check takes short differences in the directions that have none, and ends the descent once all have.
-func (d *descent) check(p *plan, u *doubt, walled bool) (Outcome, error) {
-	size := u.size()
-	points := u.probes(p.rank, checkLength, checkWorth, p.step)
-	if len(points) > 0 && d.Checks < mostChecks {
-		d.Checks, d.Radius = d.Checks+1, max(d.Radius, openRadius)
-		_, err := d.try(points)
-		return Running, err
-	}
-	blind := p.parts == [parts]*taylor.Model{}
-	if len(points) > 0 || walled || blind || size > sharp*d.Steepest && d.Steepest > 0 || !d.Feasible(d.Centre.Reply) {
-		return d.stall(p.models)
-	}
-	d.flat = p.flat()
-	return Converged, nil
-}
-
-// stall ends a descent that has not converged, unless noise that the models do not know of may be why.
-func (d *descent) stall(m *models) (Outcome, error) {
-	if !d.noiseKnown(m) {
-		return Running, d.measureNoise(m)
-	}
-	d.flat = m.flat()
-	return d.ending(false), nil
 }
 
 // advance tries a plan, and sets the radius by the share of its promise that it gains.
@@ -283,14 +170,18 @@ func (d *descent) advance(p *plan, weights []float64, promise, risk float64) err
 		if merit < least {
 			d.Centre, least = t, merit
 		}
-		if merit < before || t.Failed() || !p.wild(t) {
-			d.Trials = append(d.Trials, t)
+		if merit >= before && d.wild(p.models, t) {
+			t.Reply = Reply{Cost: math.NaN()}
 		}
+		d.Trials = append(d.Trials, t)
+	}
+	if d.Trials[len(d.Trials)-len(trials)].Failed() {
+		d.lowerFloors(point)
 	}
 	if least < before {
 		d.progress(length)
 	}
-	d.Weights, d.Probed = weights, false
+	d.Weights, d.Probed, d.Tiny = weights, false, length < noStep
 	if d.Misses++; share > poor {
 		d.Misses = 0
 	}
@@ -299,12 +190,30 @@ func (d *descent) advance(p *plan, weights []float64, promise, risk float64) err
 		d.Radius = min(max(shrinkUnused*d.Radius, growth*length), mostRadius*math.Sqrt(float64(p.rank)))
 	case d.Misses == 0:
 		d.Radius = max(shrinkUnused*d.Radius, length)
-	case risk > riskMiss && !trials[0].Failed() && !p.wild(trials[0]):
+	case risk > riskAfterMiss && !trials[0].Failed():
 		d.Radius = shrinkUnsure * max(length, shrinkSure*d.Radius)
 	default:
 		d.Radius = shrinkSure * length
 	}
 	return nil
+}
+
+// wild reports whether a reply is so far beyond the others that no model could fit both, as
+// a penalty or an overflowing exponential is. The models then take it for a failure.
+func (d *descent) wild(m *models, t Trial) bool {
+	if t.Failed() {
+		return false
+	}
+	sizes := func(r Reply) []float64 {
+		return absolute(slices.Concat([]float64{r.Cost, floats.Norm(r.Residuals, 2)}, r.part(constraints)))
+	}
+	distance, centre := floats.Norm(m.offset(t.Point), 2), sizes(d.Centre.Reply)
+	for i, size := range sizes(t.Reply) {
+		if d.Steepest[i] > 0 && size > wildness*(centre[i]+d.Steepest[i]*distance) {
+			return true
+		}
+	}
+	return false
 }
 
 // progress notes a new centre. The merit's weights change, so only the front shows that steps do not cycle.
@@ -313,7 +222,7 @@ func (d *descent) progress(length float64) {
 		d.Checks = 0
 	}
 	now := mark{d.Centre.Total(), d.Centre.Violation()}
-	if !slices.ContainsFunc(d.Front, func(m mark) bool { return m.Total <= now.Total && 0.99*m.Violation <= now.Violation }) {
+	if !slices.ContainsFunc(d.Front, func(m mark) bool { return m.Total <= now.Total && frontShare*m.Violation <= now.Violation }) {
 		d.Front = append(slices.DeleteFunc(d.Front, func(m mark) bool { return now.Total <= m.Total && now.Violation <= m.Violation }), now)
 		d.Stuck = 0
 	}

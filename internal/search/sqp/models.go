@@ -8,11 +8,20 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/violin/violin/internal/numeric/activeset"
 	"github.com/violin/violin/internal/numeric/taylor"
 )
 
-// learningWork bounds the operations that one step spends on a model's shape.
-const learningWork = 4e6
+const (
+	// A model takes perTerm trials for each term of a quadratic, and extraTrials more. Its time grows
+	// with their cube, so they are at most mostTrials, or in many coordinates 3 for each but at most
+	// mostSpare beyond one for each.
+	perTerm, extraTrials, mostTrials, mostSpare = 1.2, 6, 80, 150
+	// A fit takes up to learningSteps toward a better shape, within about learningWork operations.
+	learningSteps, learningWork = 4, 4e6
+	// A unit that changes the residuals by less than this share of them has no effect.
+	noEffect = 1e-4
+)
 
 // models predicts replies at offsets in a frame.
 type models struct {
@@ -23,9 +32,8 @@ type models struct {
 	// sizes holds the typical slope of each constraint, by which its model's outputs are divided.
 	sizes []float64
 	// steepest is each part's greatest change over distance.
-	steepest [parts]float64
-	failed   [][]float64 // offsets, nearest first
-	near     [][]float64
+	steepest     [parts]float64
+	near, failed [][]float64 // the trials' offsets, nearest first
 }
 
 // neighbours returns the trials for a model, nearest first, and forgets those that are much further.
@@ -41,16 +49,21 @@ func (d *descent) neighbours(m *models) (near []Trial) {
 		all = append(all, neighbour{t, offset, floats.Norm(offset, 2)})
 	}
 	slices.SortStableFunc(all, func(a, b neighbour) int { return cmp.Compare(a.distance, b.distance) })
-	size := min(int(perCurvature*float64((m.rank+1)*(m.rank+2)/2))+int(extraPoints), max(int(mostPoints), min(3*m.rank, m.rank+150)))
+	size := min(int(perTerm*float64((m.rank+1)*(m.rank+2)/2))+extraTrials, max(mostTrials, min(3*m.rank, m.rank+mostSpare)))
 	d.Trials = d.Trials[:0]
-	for _, t := range all[:min(len(all), 2*size)] {
-		switch d.Trials = append(d.Trials, t.Trial); {
-		case len(near) == size || t.distance == 0:
-		case t.Failed():
-			m.failed = append(m.failed, t.offset)
+	var kept, failures int
+	for _, t := range all {
+		switch failed := t.Failed(); {
+		case failed && failures < size:
+			failures, m.failed = failures+1, append(m.failed, t.offset)
+		case failed || kept == 2*size:
+			continue
 		default:
-			near, m.near = append(near, t.Trial), append(m.near, t.offset)
+			if kept++; len(near) < size && t.distance > 0 {
+				near, m.near = append(near, t.Trial), append(m.near, t.offset)
+			}
 		}
+		d.Trials = append(d.Trials, t.Trial)
 	}
 	return near
 }
@@ -123,18 +136,6 @@ func (m *models) normalize(p int, changes []float64) []float64 {
 	return changes
 }
 
-// wild reports whether a trial's reply is so far beyond the others that no model could fit both.
-func (m *models) wild(t Trial) bool {
-	for p, steepest := range m.steepest {
-		changes := t.part(p)
-		floats.Sub(changes, m.centre.part(p))
-		if steepest > 0 && floats.Norm(m.normalize(p, changes), 2) > wildness*steepest*floats.Norm(m.offset(t.Point), 2) {
-			return true
-		}
-	}
-	return false
-}
-
 // at returns the expected reply.
 func (m *models) at(offset []float64) Reply {
 	var values [parts][]float64
@@ -183,19 +184,24 @@ func (m *models) objective(offset []float64, r Reply) ([]float64, *mat.SymDense)
 	return gradient.RawVector().Data, hessian
 }
 
-// flat reports whether some coordinate has no effect on any residual.
+// columns returns the length of the residuals' derivative by each coordinate, at the centre.
+func (m *models) columns() []float64 {
+	lengths := make([]float64, len(m.free))
+	if m.parts[residuals] != nil {
+		slopes := m.parts[residuals].Slopes(make([]float64, len(m.free)))
+		for j := range lengths {
+			lengths[j] = floats.Norm(slopes.RawRowView(j), 2)
+		}
+	}
+	return lengths
+}
+
+// flat reports whether the reply has only residuals, and some direction has no effect on them. That
+// is the mark of a plateau, or of a fit in which two terms have merged or one has died out.
 func (m *models) flat() bool {
 	if m.parts[cost] != nil || m.parts[constraints] != nil {
 		return false
 	}
-	if m.parts[residuals] == nil {
-		return true
-	}
-	slopes := m.parts[residuals].Slopes(make([]float64, len(m.free)))
-	for j := range m.free {
-		if floats.Norm(slopes.RawRowView(j), 2) < noEffect*floats.Norm(m.centre.Residuals, 2) {
-			return true
-		}
-	}
-	return false
+	_, hessian := m.objective(make([]float64, len(m.free)), m.centre)
+	return !activeset.Convex(hessian, -2*noEffect*noEffect*floats.Dot(m.centre.Residuals, m.centre.Residuals))
 }

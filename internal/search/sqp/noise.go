@@ -19,6 +19,10 @@ const (
 	noiseAllowance = 5
 	// A measure is stale once the centre has moved by staleMove units, or its total by the factor staleFactor.
 	staleMove, staleFactor = 0.3, 10
+	// Noise is measured after noisyMisses in a row that leave less than suspectRadius, and before a descent stalls.
+	noisyMisses, suspectRadius = 3, 0.01
+	// inside is how far within an inequality a plan aims, in units, so that rounding leaves it met.
+	inside = 1e-13
 	// noisyRadius is the least with which a descent goes on after it has found noise.
 	noisyRadius = 0.03
 )
@@ -28,6 +32,7 @@ const (
 type noiseState struct {
 	Point      []float64
 	Total      float64
+	Found      bool             // some measure has been well above rounding
 	Spacing    float64          // for the next measure, if the last saw no change
 	Deviations [parts][]float64 // of each output
 }
@@ -63,6 +68,7 @@ func (d *descent) measureNoise(m *models) error {
 			n.Point, n.Spacing = nil, spacing*spacingGrowth
 		}
 		if floats.Norm(m.normalize(p, slices.Clone(n.Deviations[p])), 2) > spacing*spacing*m.steepest[p] {
+			n.Found = true
 			d.Radius, d.Checks, d.Stuck = max(d.Radius, noisyRadius), 0, 0
 		}
 	}
@@ -85,4 +91,25 @@ func deviations(line []Trial, p int) (deviations []float64, changed bool) {
 		changed = changed || values[0] != values[2] && values[2] != values[4]
 	}
 	return deviations, changed
+}
+
+// noise returns the deviation of the Lagrangian's values.
+func (d *descent) noise(u *doubt) float64 {
+	var variance float64
+	for p, amplitude := range u.amplitudes {
+		if u.measured {
+			variance += amplitude * d.Shapes[p].Noise
+		}
+	}
+	return math.Sqrt(variance)
+}
+
+// margins keeps a plan clear of each inequality by its noise.
+func (d *descent) margins(m *models) []float64 {
+	margins := make([]float64, len(m.centre.Inequalities))
+	for i := 0; m.parts[constraints] != nil && i < len(margins); i++ {
+		variance := d.Shapes[constraints].Noise * m.parts[constraints].Amplitude(axis(len(m.sizes), i))
+		margins[i] = m.sizes[i] * (inside + math.Sqrt(variance))
+	}
+	return margins
 }

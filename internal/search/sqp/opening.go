@@ -9,9 +9,13 @@ import (
 )
 
 const (
+	// firstProbe is the length of a first difference, in units.
+	firstProbe = 0.03
 	// A first difference that changes no part of the reply by the share visible is tried again,
 	// widening times as long, as the coordinate's size was a poor guess.
 	visible, widening = 1e-6, 100
+	// A difference adds a direction if the share fresh of it lies outside the others' span.
+	fresh = 0.01
 	// mostOpenings bounds the rounds of first differences.
 	mostOpenings = 8
 )
@@ -25,8 +29,9 @@ func (d *descent) open() (asked bool, err error) {
 	length, dim := firstProbe, len(m.free)
 	var span, points [][]float64
 	for _, offset := range m.near {
-		if distance := floats.Norm(offset, 2); distance < 3*length && distance > length/widening*2 || len(m.failed) > 0 && distance < length {
-			span = extended(span, offset, 0.01)
+		// A difference from before its coordinate was widened no longer counts.
+		if distance := floats.Norm(offset, 2); distance < 3*length && (distance > 2*length/widening || len(m.failed) > 0) {
+			span = extended(span, offset, fresh)
 		}
 	}
 	if len(m.failed) > 0 {
@@ -42,7 +47,7 @@ func (d *descent) open() (asked bool, err error) {
 			continue
 		}
 		if point, ok := m.beside(scaled(length, wider[len(span)])); ok {
-			if wider = extended(span, m.offset(point), 0.01); len(wider) > len(span) {
+			if wider = extended(span, m.offset(point), fresh); len(wider) > len(span) {
 				span, points = wider, append(points, point)
 			}
 		}
@@ -80,13 +85,15 @@ func (d *descent) shows(t Trial) bool {
 	return false
 }
 
-// widen enlarges a coordinate's size, up to 1 or the width of its bounds.
+// widen enlarges a coordinate's size, and the third time all the way to 1 or to its bounds.
 func (d *descent) widen(i int) {
 	most := d.Upper[i]/2 - d.Lower[i]/2
 	if math.IsInf(most, 1) {
 		most = 1
 	}
-	if d.Sizes[i] < most {
-		d.Sizes[i] = min(math.Pow(widening, float64(d.Openings+1))*d.Sizes[i], most)
+	if d.Openings < 2 {
+		most = min(most, math.Pow(widening, float64(d.Openings+1))*d.Sizes[i])
 	}
+	d.Sizes[i] = max(d.Sizes[i], most)
+	d.Floors[i] = sizeFloor * d.Sizes[i]
 }

@@ -11,13 +11,16 @@ import (
 )
 
 const (
-	// A plan takes at most mostIterations, or as many as planningWork operations allow. It ends
+	// A plan takes from leastIterations to mostIterations, as planningWork operations allow. It ends
 	// sooner at a move of less than the share settled of its length.
-	mostIterations, planningWork, settled = 25, 1e8, 1e-5
+	leastIterations, mostIterations, planningWork, settled = 3, 25, 1e8, 1e-5
 	// mostHalvings bounds a line search on the models.
 	mostHalvings = 12
-	// inside is how far within an inequality a plan aims, in units, so that rounding leaves it met.
-	inside = 1e-13
+	// A constraint's price is elasticPrice times the ratio of the total's slope to its own, and
+	// its weight in the merit at least leastWeight times that ratio and weightFactor times its multiplier.
+	elasticPrice, leastWeight, weightFactor = 1e3, 0.1, 1.5
+	// A slope counts in that ratio as at least this share of the steepest among the trials.
+	leastSlope = 1e-2
 )
 
 // plan is the solution of the modelled problem in the trust region.
@@ -32,19 +35,20 @@ type plan struct {
 
 	step     []float64
 	solution activeset.Solution // of the last quadratic program
-	slope    float64            // the length of the total's gradient at the centre
 }
 
 // newPlan runs sequential quadratic programming on the models. Their constraints are elastic,
 // as in Fletcher's Sl1QP, so that a plan that cannot meet them comes as near as it can.
-func newPlan(m *models, radius float64, known []activeset.Row, margins []float64) *plan {
+func newPlan(m *models, radius float64, known []activeset.Row, margins, multipliers []float64) *plan {
 	dim := len(m.free)
 	p := &plan{models: m, radius: radius, known: known, margins: margins, step: make([]float64, dim)}
 	p.solution.Multipliers = make([]float64, len(m.sizes)+len(known))
+	copy(p.solution.Multipliers, multipliers)
 	work := float64(dim*(len(m.near)+dim)) * float64(len(m.centre.Residuals)+len(m.sizes)+4*dim)
-	for range int(min(mostIterations, 2+planningWork/work)) {
+	for i := range int(min(mostIterations, leastIterations+planningWork/work)) {
 		p.solution = p.program().Solve(p.solution)
-		if moved := p.search(); !(moved > settled*floats.Norm(p.step, 2)) {
+		// The first program has the curvature of the old multipliers, and may be no guide.
+		if moved := p.search(); !(moved > settled*floats.Norm(p.step, 2)) && i > 0 {
 			break
 		}
 	}
@@ -60,8 +64,7 @@ func (p *plan) expected(offset []float64) Reply {
 
 // price sets the constraints' prices from the objective's slope against theirs.
 func (p *plan) price(gradient []float64, hessian *mat.SymDense, normals [][]float64) {
-	p.slope = floats.Norm(gradient, 2)
-	slope := max(p.slope+p.radius*mat.Trace(hessian), p.steepest[cost]*leastSlope)
+	slope := max(floats.Norm(gradient, 2)+p.radius*mat.Trace(hessian), p.steepest[cost]*leastSlope)
 	if slope == 0 {
 		slope = 1
 	}
@@ -111,6 +114,20 @@ func copyOf(a *mat.SymDense) *mat.SymDense {
 	b := mat.NewSymDense(a.SymmetricDim(), nil)
 	b.CopySym(a)
 	return b
+}
+
+// gradient returns the Lagrangian's at the centre.
+func (p *plan) gradient() []float64 {
+	centre := make([]float64, len(p.step))
+	gradient, _ := p.objective(centre, p.at(centre))
+	normals := p.normals(centre)
+	for _, row := range p.known {
+		normals = append(normals, row.Normal)
+	}
+	for i, normal := range normals {
+		floats.AddScaled(gradient, p.solution.Multipliers[i], normal)
+	}
+	return gradient
 }
 
 // binding returns the rows that the last program held at 0.

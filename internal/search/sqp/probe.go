@@ -79,6 +79,14 @@ func (u *doubt) blur(offset []float64) (sum float64) {
 	return sum
 }
 
+// sharpest lengthens an offset for as long as noise blurs its slope more than curvature does.
+func (u *doubt) sharpest(offset []float64) []float64 {
+	for 2*floats.Norm(offset, 2) < longestProbe && u.blur(scaled(2, offset)) < u.blur(offset) {
+		offset = scaled(2, offset)
+	}
+	return offset
+}
+
 // probes returns up to count points that each leave less than 1/worth of the variance of the slope
 // along them. They are as long as asked, or longer if noise calls for it. It uses up the doubt.
 func (u *doubt) probes(count int, length, worth float64, toward []float64) (points [][]float64) {
@@ -97,10 +105,7 @@ func (u *doubt) probes(count int, length, worth float64, toward []float64) (poin
 		}
 		offset := mat.Col(nil, j, u.covariance)
 		floats.Scale(math.Copysign(length/floats.Norm(offset, 2), floats.Dot(offset, toward)), offset)
-		for 2*floats.Norm(offset, 2) < longestProbe && u.blur(scaled(2, offset)) < u.blur(offset) {
-			floats.Scale(2, offset)
-		}
-		point, ok := u.beside(offset)
+		point, ok := u.beside(u.sharpest(offset))
 		if !ok {
 			continue
 		}

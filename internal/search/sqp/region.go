@@ -2,6 +2,7 @@ package sqp
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -36,11 +37,37 @@ type region struct {
 // Project returns the nearest point that meets bounds and linear constraints, or ErrEmpty.
 func Project(point, lower, upper []float64, linear []Linear) ([]float64, error) {
 	r := region{lower, upper, linear}
+	if err := r.check(len(point)); err != nil {
+		return nil, err
+	}
 	return r.project(point, slices.Repeat([]float64{1}, len(point)))
 }
 
+// check requires the region to be one of points with so many coordinates.
+func (r region) check(dim int) error {
+	if len(r.lower) != dim || len(r.upper) != dim {
+		return fmt.Errorf("there are %d lower and %d upper bounds for %d coordinates", len(r.lower), len(r.upper), dim)
+	}
+	for i, low := range r.lower {
+		if !(low <= r.upper[i]) {
+			return ErrEmpty
+		}
+	}
+	for i, l := range r.linear {
+		if len(l.Row) != dim {
+			return fmt.Errorf("linear constraint %d has %d coefficients for %d coordinates", i+1, len(l.Row), dim)
+		}
+	}
+	return nil
+}
+
 func (r region) project(point, units []float64) ([]float64, error) {
-	f := r.frame(point, units)
+	f := r.frame(slices.Clone(point), units)
+	for i, low := range r.lower {
+		if low == r.upper[i] {
+			f.centre[i] = low
+		}
+	}
 	if point, ok := f.place(make([]float64, len(f.free))); ok {
 		return point, nil
 	}
@@ -107,9 +134,6 @@ func (f frame) holds(point []float64) bool {
 func (f frame) place(offset []float64) (point []float64, ok bool) {
 	const tries = 3 // the later ones remove rounding
 	point = f.point(offset)
-	for _, i := range slices.DeleteFunc(indices(len(point)), func(i int) bool { return f.lower[i] < f.upper[i] }) {
-		point[i] = f.lower[i]
-	}
 	for try := 0; ; try++ {
 		if clipped := f.clip(slices.Clone(point)); f.holds(clipped) {
 			return clipped, true
@@ -120,14 +144,6 @@ func (f frame) place(offset []float64) (point []float64, ok bool) {
 		f.centre = point
 		point = f.point(activeset.Nearest(len(f.free), f.rows(math.Inf(1))))
 	}
-}
-
-func indices(count int) []int {
-	all := make([]int, count)
-	for i := range all {
-		all[i] = i
-	}
-	return all
 }
 
 // rows returns the faces within a distance of the centre, with normals of length 1.

@@ -23,10 +23,12 @@ const (
 	// DefaultTolerance is the violation that counts as feasible.
 	DefaultTolerance = 1e-8
 
-	// mostRetries follow descents that end infeasible or on a plateau.
-	mostRetries = 6
+	// mostRetries follow descents that end infeasible or suspect.
+	mostRetries = 4
 	// A descent that lowers the best total by the share realGain of it has found another minimum.
 	realGain = 1e-6
+	// A descent that was taken up again must gain this share to be taken up once more.
+	worthResuming = 0.05
 	// firstReach is how far a second start lies from the first, in units. It doubles up to mostReach.
 	firstReach, mostReach = 0.25, 2
 )
@@ -61,7 +63,7 @@ type State struct {
 	Before  Trial   // the best when the descent began
 	Starts  int     // the points that descents were to start from
 	Idle    int     // descents in a row that gained nothing
-	Flat    bool    // the best point's descent ended where some coordinate does not matter
+	Suspect bool // that descent ended on a plateau, or stalled without noise
 	Ended   bool
 }
 
@@ -100,12 +102,13 @@ func (s *Search) better(r Reply, old Trial, share float64) bool {
 }
 
 // Observe takes a result from elsewhere, between two steps. It teaches the models, and the descent
-// goes on from it if it is the best. One outside the bounds or linear constraints is ignored.
+// goes on from it if it is the best. One outside the bounds or linear constraints, or after
+// the end, is ignored.
 func (s *Search) Observe(t Trial) error {
-	if len(t.Point) != len(s.Start) {
-		return fmt.Errorf("a point has %d coordinates instead of %d", len(t.Point), len(s.Start))
-	}
 	r := s.region()
+	if err := r.check(len(t.Point)); err != nil || s.Ended {
+		return err
+	}
 	if !slices.Equal(r.clip(slices.Clone(t.Point)), t.Point) || !r.frame(t.Point, s.sizes(t.Point)).holds(t.Point) {
 		return nil
 	}
@@ -158,13 +161,16 @@ func (s *Search) Step() (more bool, err error) {
 	if err != nil || outcome == Running {
 		return err == nil, err
 	}
-	s.end(outcome, d.flat)
+	s.end(d, outcome)
 	return !s.Ended, nil
 }
 
 // begin evaluates a start, and begins a descent unless that fails.
 func (s *Search) begin() error {
 	r := s.region()
+	if err := r.check(len(s.Start)); err != nil {
+		return err
+	}
 	if len(r.free()) > MostCoordinates {
 		return ErrTooLarge
 	}
@@ -195,23 +201,6 @@ func (s *Search) begin() error {
 	return nil
 }
 
-// sizes guesses each coordinate's scale: its own size, within its bounds' width.
-func (s *Search) sizes(point []float64) []float64 {
-	sizes := make([]float64, len(point))
-	for i, x := range point {
-		half := s.Upper[i]/2 - s.Lower[i]/2
-		switch {
-		case x != 0:
-			sizes[i] = min(math.Abs(x), half)
-		case math.IsInf(half, 1):
-			sizes[i] = 1
-		default:
-			sizes[i] = min(half, max(1, zeroShare*half))
-		}
-	}
-	return sizes
-}
-
 // scatter moves a start at random, and further each time. An open range is searched by factors, as
 // the guess of a rate or an amplitude is usually wrong by one, and every third time by steps.
 func (s *Search) scatter(point, sizes []float64) {
@@ -230,20 +219,29 @@ func (s *Search) scatter(point, sizes []float64) {
 	}
 }
 
-// end follows a descent, and decides whether another will.
-func (s *Search) end(outcome Outcome, flat bool) {
+// end follows a descent, and decides whether another will. One that has stalled, or has left
+// a better point behind, is first taken up again from the best point with new models.
+func (s *Search) end(d *descent, outcome Outcome) {
 	gained := s.better(s.Best.Reply, s.Before, realGain)
+	if gained && s.Feasible(s.Best.Reply) && d.strayed() {
+		outcome = Stalled
+	}
+	fruitful := !d.Resumed || s.Best.Total() < d.First-worthResuming*math.Abs(d.First)
+	if gained && outcome == Stalled && fruitful && !d.Noise.Found {
+		s.Descent = s.newDescent(s.Best, d.freshSizes(s.Best.Point))
+		s.Descent.Resumed = true
+		return
+	}
 	if s.Idle++; gained {
-		s.Idle, s.Outcome, s.Flat = 0, outcome, flat
+		s.Idle, s.Outcome, s.Suspect = 0, outcome, d.flat || outcome == Stalled && !d.Noise.Found
+	} else if outcome == Converged && !d.strayed() {
+		s.Outcome = Converged
 	}
 	patience := s.Restarts
-	switch {
-	case !s.Feasible(s.Best.Reply):
-		s.Outcome, patience = Infeasible, max(patience, mostRetries)
-	case s.Outcome == Infeasible: // the descent left the feasible points that it had seen
-		s.Outcome, s.Flat = Stalled, true
-		fallthrough
-	case s.Flat:
+	if !s.Feasible(s.Best.Reply) {
+		s.Outcome = Infeasible
+	}
+	if s.Suspect || s.Outcome == Infeasible {
 		patience = max(patience, mostRetries)
 	}
 	_, rank := s.region().frame(s.Best.Point, s.Descent.Sizes).basis()

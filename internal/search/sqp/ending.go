@@ -1,0 +1,118 @@
+package sqp
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/violin/violin/internal/numeric/taylor"
+)
+
+const (
+	// A plan is idle if it promises less than the share noGain of the total, or than rounding, or
+	// than noiseShare of the noise, or if it and the last are shorter than noStep.
+	noGain, rounding, noiseShare, noStep = 1e-10, 1e-15, 0.3, 1e-8
+	// A plan that the radius cuts short has its promise scaled up to the radius openRadius.
+	openRadius = 1e-3
+	// Differences over checkLength are taken wherever they would divide a slope's variance by
+	// checkWorth, in at most mostChecks rounds at one centre.
+	checkLength, checkWorth, mostChecks = 1e-5, 100, 3
+	// A gradient is small at the share sharp of its terms.
+	sharp = 1e-3
+	// lastDigits is a share of a coordinate that is not resolved, and vanished such a share of the first total.
+	lastDigits, vanished = 1e-7, 1e-10
+)
+
+// idle reports whether a plan is not worth a query.
+func (d *descent) idle(p *plan, there Reply, promise float64, weights []float64, noise float64) bool {
+	length, total := floats.Norm(p.step, 2), d.Centre.Total()
+	if length == 0 {
+		return true
+	}
+	if !d.Feasible(d.Centre.Reply) && there.Violation() < d.Centre.Violation()/2 {
+		return false
+	}
+	if length > p.radius/2 {
+		promise *= max(1, openRadius/p.radius)
+	} else if length < noStep && d.Tiny {
+		return true
+	}
+	scale := min(math.Abs(total), max(math.Abs(d.First-total), d.Steepest[cost], total-d.Centre.Cost))
+	return !(promise > noGain*scale+rounding*math.Abs(total)+realGain*floats.Dot(weights, there.excesses())+noiseShare*noise)
+}
+
+// stationary reports whether the Lagrangian's slope in each coordinate is small beside its terms, is
+// known to be, and stays so over a short difference. At a kink or under noise the models promise
+// nothing too, but fail this.
+func (d *descent) stationary(p *plan, u *doubt) bool {
+	size, columns := floats.Norm(d.Centre.Residuals, 2), p.columns()
+	if d.Steepest[cost] == 0 && size <= d.negligible(p.models, columns) {
+		return true
+	}
+	doubts := u.along(p.binding()).covariance
+	for j, slope := range p.gradient() {
+		worst := math.Abs(slope)
+		if u.measured {
+			worst = max(worst, math.Sqrt(max(doubts.At(j, j), u.blur(u.sharpest(scaled(checkLength, axis(len(columns), j)))))))
+		}
+		if !(worst <= sharp*(d.Steepest[cost]+size*(2*columns[j]+size))) {
+			return false
+		}
+	}
+	return true
+}
+
+// negligible returns the length of residuals that count as 0: what the centre's last digits
+// explain. Once the total has vanished the units' last digits count too, as the minimum may lie at 0.
+func (d *descent) negligible(m *models, columns []float64) (length float64) {
+	for j, i := range m.free {
+		extent := math.Abs(d.Centre.Point[i]) / m.units[i]
+		if d.Centre.Total() < vanished*d.First {
+			extent++
+		}
+		length = math.Hypot(length, lastDigits*extent*columns[j])
+	}
+	return length
+}
+
+// check takes short differences in the directions that have none, and ends the descent once all have.
+func (d *descent) check(p *plan, u *doubt, walled bool) (Outcome, error) {
+	stationary := d.stationary(p, u)
+	points := u.probes(p.rank, checkLength, checkWorth, p.step)
+	if len(points) > 0 && d.Checks < mostChecks {
+		d.Checks, d.Radius = d.Checks+1, max(d.Radius, openRadius)
+		_, err := d.try(points)
+		return Running, err
+	}
+	blind := p.parts == [parts]*taylor.Model{}
+	if len(points) > 0 || walled || blind || !stationary || !d.Feasible(d.Centre.Reply) {
+		return d.stall(p.models)
+	}
+	d.flat = p.flat() && floats.Norm(d.Centre.Residuals, 2) > d.negligible(p.models, p.columns())
+	return Converged, nil
+}
+
+// stall ends a descent that has not converged, unless noise that the models do not know of may be why.
+func (d *descent) stall(m *models) (Outcome, error) {
+	if !d.noiseKnown(m) {
+		return Running, d.measureNoise(m)
+	}
+	return d.ending(false), nil
+}
+
+func (d *descent) ending(converged bool) Outcome {
+	switch {
+	case !d.Feasible(d.Centre.Reply):
+		return Infeasible
+	case converged:
+		return Converged
+	}
+	return Stalled
+}
+
+// strayed reports whether the search's best point is clearly better than the centre, and not
+// just by its use of the tolerance.
+func (d *descent) strayed() bool {
+	gap := d.Centre.merit(d.Weights) - d.Best.merit(d.Weights)
+	return !d.Feasible(d.Centre.Reply) || gap > realGain*max(math.Abs(d.Best.Total()), checkLength*d.Steepest[cost], vanished*math.Abs(d.First))
+}
