@@ -64,7 +64,8 @@ type mark struct{ Total, Violation float64 }
 type descent struct {
 	*Search
 	*descentState
-	flat bool // it ended where some direction does not matter
+	flat  bool // it ended where some direction does not matter
+	exact bool // it ended where the residuals are as good as 0
 }
 
 func (s *Search) newDescent(start Trial, sizes []float64) *descentState {
@@ -80,8 +81,12 @@ func (s *Search) newDescent(start Trial, sizes []float64) *descentState {
 	return d
 }
 
-func (d *descent) try(points [][]float64) ([]Trial, error) {
+// try makes a round of trials that are not steps.
+func (d *descent) try(m *models, points [][]float64) ([]Trial, error) {
 	trials, err := d.evaluate(points...)
+	for k, t := range trials {
+		trials[k] = d.tamed(m.frame, t)
+	}
 	d.Trials = append(d.Trials, trials...)
 	return trials, err
 }
@@ -89,9 +94,12 @@ func (d *descent) try(points [][]float64) ([]Trial, error) {
 // step makes a round of queries, or ends the descent.
 func (d *descent) step() (Outcome, error) {
 	for _, t := range d.Given {
-		if d.Trials = append(d.Trials, t); slices.Equal(t.Point, d.Best.Point) && !t.Failed() && d.better(t.Reply, d.Centre, 0) {
+		if slices.Equal(t.Point, d.Best.Point) && !t.Failed() && d.better(t.Reply, d.Centre, 0) {
 			d.Centre, d.Checks = t, 0
+		} else {
+			t = d.tamed(d.region().frame(d.Centre.Point, d.currentSizes()), t)
 		}
+		d.Trials = append(d.Trials, t)
 	}
 	if d.Given = nil; d.Openings < mostOpenings {
 		asked, err := d.open()
@@ -143,7 +151,7 @@ func (d *descent) follow(m *models) (Outcome, error) {
 		count := max(int(math.Ceil(mostProbes*float64(m.rank))), d.Width)
 		if points := tangent.probes(count, max(probeShare*length, leastProbe), probeWorth, p.step); len(points) > 0 {
 			d.Probed = true
-			_, err := d.try(d.companions(m, points))
+			_, err := d.try(m, d.companions(m, points))
 			return Running, err
 		}
 	}
@@ -170,8 +178,8 @@ func (d *descent) advance(p *plan, weights []float64, promise, risk float64) err
 		if merit < least {
 			d.Centre, least = t, merit
 		}
-		if merit >= before && d.wild(p.models, t) {
-			t.Reply = Reply{Cost: math.NaN()}
+		if !(merit < before) {
+			t = d.tamed(p.frame, t)
 		}
 		d.Trials = append(d.Trials, t)
 	}
@@ -198,22 +206,19 @@ func (d *descent) advance(p *plan, weights []float64, promise, risk float64) err
 	return nil
 }
 
-// wild reports whether a reply is so far beyond the others that no model could fit both, as
-// a penalty or an overflowing exponential is. The models then take it for a failure.
-func (d *descent) wild(m *models, t Trial) bool {
+// tamed returns a trial as a failure if its reply is so far beyond the others that no model could
+// fit both, as a penalty or an overflowing exponential is.
+func (d *descent) tamed(f frame, t Trial) Trial {
 	if t.Failed() {
-		return false
+		return t
 	}
-	sizes := func(r Reply) []float64 {
-		return absolute(slices.Concat([]float64{r.Cost, floats.Norm(r.Residuals, 2)}, r.part(constraints)))
-	}
-	distance, centre := floats.Norm(m.offset(t.Point), 2), sizes(d.Centre.Reply)
-	for i, size := range sizes(t.Reply) {
+	distance, centre := floats.Norm(f.offset(t.Point), 2), d.Centre.sizes()
+	for i, size := range t.sizes() {
 		if d.Steepest[i] > 0 && size > wildness*(centre[i]+d.Steepest[i]*distance) {
-			return true
+			return t.asFailure()
 		}
 	}
-	return false
+	return t
 }
 
 // progress notes a new centre. The merit's weights change, so only the front shows that steps do not cycle.

@@ -2,6 +2,7 @@ package sqp
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -46,8 +47,8 @@ func (d *descent) idle(p *plan, there Reply, promise float64, weights []float64,
 // nothing too, but fail this.
 func (d *descent) stationary(p *plan, u *doubt) bool {
 	size, columns := floats.Norm(d.Centre.Residuals, 2), p.columns()
-	if d.Steepest[cost] == 0 && size <= d.negligible(p.models, columns) {
-		return true
+	if d.fitted(p.models) {
+		return size == 0 || u.along(p.binding()).size() <= size*floats.Norm(columns, 2) // the columns are real
 	}
 	doubts := u.along(p.binding()).covariance
 	for j, slope := range p.gradient() {
@@ -62,17 +63,18 @@ func (d *descent) stationary(p *plan, u *doubt) bool {
 	return true
 }
 
-// negligible returns the length of residuals that count as 0: what the centre's last digits
-// explain. Once the total has vanished the units' last digits count too, as the minimum may lie at 0.
-func (d *descent) negligible(m *models, columns []float64) (length float64) {
+// fitted reports whether the residuals are as good as 0: no more than the centre's last digits explain.
+// The minimum may lie at 0, so once the total has vanished those of the weakest unit will do.
+func (d *descent) fitted(m *models) bool {
+	var explained float64
+	columns := m.columns()
 	for j, i := range m.free {
-		extent := math.Abs(d.Centre.Point[i]) / m.units[i]
-		if d.Centre.Total() < vanished*d.First {
-			extent++
-		}
-		length = math.Hypot(length, lastDigits*extent*columns[j])
+		explained = math.Hypot(explained, columns[j]*d.Centre.Point[i]/m.units[i])
 	}
-	return length
+	if d.Centre.Total() < vanished*d.First {
+		explained = max(explained, slices.Min(columns))
+	}
+	return d.Steepest[cost] == 0 && floats.Norm(d.Centre.Residuals, 2) <= lastDigits*explained
 }
 
 // check takes short differences in the directions that have none, and ends the descent once all have.
@@ -81,14 +83,15 @@ func (d *descent) check(p *plan, u *doubt, walled bool) (Outcome, error) {
 	points := u.probes(p.rank, checkLength, checkWorth, p.step)
 	if len(points) > 0 && d.Checks < mostChecks {
 		d.Checks, d.Radius = d.Checks+1, max(d.Radius, openRadius)
-		_, err := d.try(points)
+		_, err := d.try(p.models, points)
 		return Running, err
 	}
 	blind := p.parts == [parts]*taylor.Model{}
 	if len(points) > 0 || walled || blind || !stationary || !d.Feasible(d.Centre.Reply) {
 		return d.stall(p.models)
 	}
-	d.flat = p.flat() && floats.Norm(d.Centre.Residuals, 2) > d.negligible(p.models, p.columns())
+	d.exact = d.fitted(p.models)
+	d.flat = !d.exact && p.flat()
 	return Converged, nil
 }
 
@@ -114,5 +117,5 @@ func (d *descent) ending(converged bool) Outcome {
 // just by its use of the tolerance.
 func (d *descent) strayed() bool {
 	gap := d.Centre.merit(d.Weights) - d.Best.merit(d.Weights)
-	return !d.Feasible(d.Centre.Reply) || gap > realGain*max(math.Abs(d.Best.Total()), checkLength*d.Steepest[cost], vanished*math.Abs(d.First))
+	return !d.Feasible(d.Centre.Reply) || !d.exact && gap > realGain*max(math.Abs(d.Best.Total()), checkLength*d.Steepest[cost])
 }

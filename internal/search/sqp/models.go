@@ -19,16 +19,17 @@ const (
 	perTerm, extraTrials, mostTrials, mostSpare = 1.2, 6, 80, 150
 	// A fit takes up to learningSteps toward a better shape, within about learningWork operations.
 	learningSteps, learningWork = 4, 4e6
-	// A unit that changes the residuals by less than this share of them has no effect.
+	// A move by the coordinates' sizes that changes the residuals by less than this share of them has no effect.
 	noEffect = 1e-4
 )
 
 // models predicts replies at offsets in a frame.
 type models struct {
 	frame
-	rank   int // the directions that the linear equalities leave
-	centre Reply
-	parts  [parts]*taylor.Model // nil for a part that has not changed
+	rank    int       // the directions that the linear equalities leave
+	lengths []float64 // the free coordinates' sizes, in units
+	centre  Reply
+	parts   [parts]*taylor.Model // nil for a part that has not changed
 	// sizes holds the typical slope of each constraint, by which its model's outputs are divided.
 	sizes []float64
 	// steepest is each part's greatest change over distance.
@@ -80,8 +81,9 @@ func (d *descent) fit() (*models, bool) {
 	}
 	data.Offsets = mat.NewDense(len(near), len(m.free), slices.Concat(m.near...))
 	for _, i := range m.free {
-		data.Lengths = append(data.Lengths, sizes[i]/m.units[i])
+		m.lengths = append(m.lengths, sizes[i]/m.units[i])
 	}
+	data.Lengths = m.lengths
 	for p := range parts {
 		if data.Changes = m.changes(p, near); data.Changes == nil {
 			continue
@@ -203,5 +205,10 @@ func (m *models) flat() bool {
 		return false
 	}
 	_, hessian := m.objective(make([]float64, len(m.free)), m.centre)
+	for j, a := range m.lengths {
+		for k, b := range m.lengths[:j+1] {
+			hessian.SetSym(j, k, a*b*hessian.At(j, k))
+		}
+	}
 	return !activeset.Convex(hessian, -2*noEffect*noEffect*floats.Dot(m.centre.Residuals, m.centre.Residuals))
 }

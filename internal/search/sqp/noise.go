@@ -15,6 +15,10 @@ const (
 	// firstSpacing leaves a smooth reply's third differences near its rounding. If a reply's digits
 	// do not change along the line, the spacing grows by spacingGrowth, up to mostSpacing.
 	firstSpacing, spacingGrowth, mostSpacing = 5e-5, 20, 0.03
+	// The line takes no unit to be more than ownSizes times its coordinate's value.
+	ownSizes = 10
+	// Deviations below this share of the values are float64's own.
+	clearOfRounding = 1e-12
 	// A model may take up to noiseAllowance times the measured deviation for noise.
 	noiseAllowance = 5
 	// A measure is stale once the centre has moved by staleMove units, or its total by the factor staleFactor.
@@ -49,7 +53,13 @@ func (d *descent) measureNoise(m *models) error {
 	n, spacing := &d.Noise, max(d.Noise.Spacing, firstSpacing)
 	n.Point, n.Total, n.Spacing = d.Centre.Point, d.Centre.Total(), 0
 	direction := domain.Gaussian(d.Random, len(m.free))
-	end, ok := m.beside(scaled(linePoints*spacing/floats.Norm(direction, 2), direction))
+	floats.Scale(linePoints*spacing/floats.Norm(direction, 2), direction)
+	for j, i := range m.free { // a unit far above a value would make its bends look like noise
+		if x := math.Abs(d.Centre.Point[i]); x > 0 {
+			direction[j] *= min(1, ownSizes*x/m.units[i])
+		}
+	}
+	end, ok := m.beside(direction)
 	if !ok {
 		return nil
 	}
@@ -57,7 +67,7 @@ func (d *descent) measureNoise(m *models) error {
 	for k := range points {
 		points[k] = m.clip(m.point(scaled(float64(k+1)/linePoints, m.offset(end))))
 	}
-	line, err := d.try(points)
+	line, err := d.try(m, points)
 	if err != nil || slices.ContainsFunc(line, Trial.Failed) {
 		return err
 	}
@@ -67,7 +77,8 @@ func (d *descent) measureNoise(m *models) error {
 		if n.Deviations[p], changed = deviations(line, p); !changed && model != nil && spacing*spacingGrowth < mostSpacing {
 			n.Point, n.Spacing = nil, spacing*spacingGrowth
 		}
-		if floats.Norm(m.normalize(p, slices.Clone(n.Deviations[p])), 2) > spacing*spacing*m.steepest[p] {
+		aboveRounding := floats.Norm(n.Deviations[p], 2) > clearOfRounding*floats.Norm(d.Centre.part(p), 2)
+		if aboveRounding && floats.Norm(m.normalize(p, slices.Clone(n.Deviations[p])), 2) > spacing*spacing*m.steepest[p] {
 			n.Found = true
 			d.Radius, d.Checks, d.Stuck = max(d.Radius, noisyRadius), 0, 0
 		}

@@ -16,6 +16,8 @@ const (
 	visible, widening = 1e-6, 100
 	// A difference adds a direction if the share fresh of it lies outside the others' span.
 	fresh = 0.01
+	// A reply has leapt if it has grown by this factor, or from 0 to this size.
+	leap = 1e5
 	// mostOpenings bounds the rounds of first differences.
 	mostOpenings = 8
 )
@@ -25,6 +27,10 @@ func (d *descent) open() (asked bool, err error) {
 	m := &models{frame: d.region().frame(d.Centre.Point, d.Sizes)}
 	var basis *mat.Dense
 	basis, m.rank = m.basis()
+	if mirrors := d.cliffs(m.frame); len(mirrors) > 0 {
+		_, err := d.try(m, mirrors)
+		return true, err
+	}
 	d.neighbours(m)
 	length, dim := firstProbe, len(m.free)
 	var span, points [][]float64
@@ -55,7 +61,7 @@ func (d *descent) open() (asked bool, err error) {
 	if len(points) == 0 {
 		return false, nil
 	}
-	trials, err := d.try(d.companions(m, points))
+	trials, err := d.try(m, d.companions(m, points))
 	if err != nil {
 		return false, err
 	}
@@ -65,6 +71,38 @@ func (d *descent) open() (asked bool, err error) {
 		}
 	}
 	return true, nil
+}
+
+// cliffs looks for first differences that have met a penalty, before there are slopes to judge them by.
+// A reply that has leapt counts as a failure if the opposite one has not. It returns the opposites to ask for.
+func (d *descent) cliffs(f frame) (mirrors [][]float64) {
+	centre := d.Centre.sizes()
+	leapt := func(t Trial, from []float64) bool {
+		for i, size := range t.sizes() {
+			if base := max(centre[i], from[i]); size > leap*base && (base > 0 || size > leap) {
+				return true
+			}
+		}
+		return false
+	}
+	for k, t := range d.Trials {
+		offset := f.offset(t.Point)
+		length := floats.Norm(offset, 2)
+		if t.Failed() || length > 3*firstProbe || !leapt(t, centre) {
+			continue
+		}
+		mirror, ok := f.place(scaled(-1, offset))
+		if !ok || floats.Norm(f.offset(mirror), 2) < length/2 {
+			continue
+		}
+		switch i := slices.IndexFunc(d.Trials, func(o Trial) bool { return floats.Distance(f.offset(o.Point), f.offset(mirror), 2) < length/4 }); {
+		case i < 0:
+			mirrors = append(mirrors, mirror)
+		case !d.Trials[i].Failed() && leapt(t, d.Trials[i].sizes()):
+			d.Trials[k] = t.asFailure()
+		}
+	}
+	return mirrors
 }
 
 func absolute(v []float64) []float64 {

@@ -90,3 +90,10 @@ func (r Reply) part(p int) []float64 {
 func (r Reply) lengths() [3]int {
 	return [3]int{len(r.Residuals), len(r.Inequalities), len(r.Equalities)}
 }
+
+// sizes returns those of the cost, of the residuals, and of each constraint.
+func (r Reply) sizes() []float64 {
+	return absolute(slices.Concat([]float64{r.Cost, floats.Norm(r.Residuals, 2)}, r.part(constraints)))
+}
+
+func (t Trial) asFailure() Trial { return Trial{t.Point, Reply{Cost: math.NaN()}} }

@@ -67,7 +67,8 @@ func TestAParameterMayMoveByOrdersOfMagnitude(t *testing.T) {
 func TestResidualsThatVanishToSecondOrderEnd(t *testing.T) {
 	for seed := range uint64(seeds) {
 		newRun(t, domain.Gaussian(random(seed), 4), 300, seed, func(x []float64) Reply {
-			return Reply{Residuals: []float64{x[0] + 10*x[1], x[2] - x[3], math.Pow(x[1]-2*x[2], 2), math.Pow(x[0]-x[3], 2)}}
+			u, v := x[1]-2*x[2], x[0]-x[3]
+			return Reply{Residuals: []float64{x[0] + 10*x[1], x[2] - x[3], u * u, v * v}}
 		}).reaches(make([]float64, 4), 1e-4, Converged)
 	}
 }
@@ -123,6 +124,20 @@ func TestStepsSlideAlongARegionThatFails(t *testing.T) {
 			}
 			return Reply{Residuals: []float64{x[0] - 3, x[1] - 1}}
 		}).reaches([]float64{2, 0}, 0.1, Stalled)
+	}
+}
+
+func TestAPenaltyBesideTheStartIsNoSlope(t *testing.T) {
+	for _, penalty := range []float64{1e8, 1e30, 1e140} {
+		for _, edge := range []float64{1.01, 1.3} {
+			newRun(t, []float64{1, 1, 1}, 100, 1, func(x []float64) Reply {
+				r := decay(x)
+				if x[2] > edge || x[0] > 3.1 {
+					r.Residuals[0] = penalty
+				}
+				return r
+			}).reaches(decayTruth, 1e-6, Converged)
+		}
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 const (
 	// A coordinate that starts at 0 gets the share zeroShare of half a wide range.
 	zeroShare = 0.1
+	// A unit is at most mostStretch sizes, as a coordinate that has no effect here may have one further on.
+	mostStretch = 10
 	// A size is at least sizeFloor of the start's. That falls by at most floorFall after a failure,
 	// and a size by at most freshFall after a stall.
 	sizeFloor, floorFall, freshFall = 0.3, 0.1, 1e-4
@@ -75,7 +77,7 @@ func (d *descent) units(sizes []float64) []float64 {
 	}
 	units, mean := slices.Clone(sizes), floats.Sum(logs)/float64(len(logs))
 	for j, i := range free {
-		units[i] *= math.Exp((logs[j] - mean) / max(learned, 1))
+		units[i] *= min(math.Exp((logs[j]-mean)/max(learned, 1)), mostStretch)
 	}
 	return units
 }

@@ -63,7 +63,7 @@ type State struct {
 	Before  Trial   // the best when the descent began
 	Starts  int     // the points that descents were to start from
 	Idle    int     // descents in a row that gained nothing
-	Suspect bool // that descent ended on a plateau, or stalled without noise
+	Suspect bool    // that descent ended on a plateau, or stalled without noise
 	Ended   bool
 }
 
@@ -238,6 +238,9 @@ func (s *Search) end(d *descent, outcome Outcome) {
 		s.Outcome = Converged
 	}
 	patience := s.Restarts
+	if d.exact && len(d.Centre.Residuals) > 0 { // nothing is lower
+		patience, s.Suspect = 0, false
+	}
 	if !s.Feasible(s.Best.Reply) {
 		s.Outcome = Infeasible
 	}
