@@ -66,7 +66,7 @@ def slsqp(design: Design, start: Vector) -> Run:
 
 
 def cobyqa(design: Design, start: Vector, scale: bool) -> Run:
-    """It is slow, so its results are kept. Its own option to scale asks for the constraints at unscaled points."""
+    """It is slow, so its results are kept. We scale for it, as its own option hands the constraints scaled points."""
     scale = scale and bool(np.isfinite(design.bounds).all())
     problem = zlib.crc32(repr((start.tolist(), design.evaluate(*start), design.least, design.bounds, design.linear, BUDGET, TARGET, FEASIBLE)).encode())
     key = f"cobyqa-{scipy.__version__}-{design.name}-{problem}-{'scaled' if scale else 'plain'}"
