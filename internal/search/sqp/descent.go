@@ -41,6 +41,7 @@ type descentState struct {
 
 	Sizes  []float64 // of the coordinates, at the start
 	Floors []float64 // under their sizes now
+	Logs   []bool    // marks those that move by factors
 	Shapes [parts]taylor.Shape
 	Noise  noiseState
 
@@ -48,9 +49,11 @@ type descentState struct {
 	Weights     []float64 // of the constraints, in the merit
 	Front       []mark    // the centres so far that no other beats in both total and violation
 	First       float64   // the total at the start
+	Halved      float64   // the total when it last halved
 	Steepest    []float64 // the greatest slope so far of the cost, of the residuals, and of each constraint
 
 	Openings int  // rounds of first differences
+	Since    int  // the fits at which the total last halved
 	Fits     int  // of the models
 	Misses   int  // plans in a row
 	Stuck    int  // plans since the front moved
@@ -71,14 +74,18 @@ type descent struct {
 func (s *Search) newDescent(start Trial, sizes []float64) *descentState {
 	dim := len(s.region().free())
 	d := &descentState{
-		Centre: start, Trials: []Trial{start}, Sizes: sizes, Floors: scaled(sizeFloor, sizes), First: start.Total(),
+		Centre: start, Trials: []Trial{start}, Sizes: sizes, Logs: make([]bool, len(sizes)), Shapes: newShapes(dim), Halved: start.Total(), Floors: scaled(sizeFloor, sizes), First: start.Total(),
 		Radius: firstRadius * math.Sqrt(float64(dim)), Weights: make([]float64, len(start.part(constraints))),
 	}
 	d.Steepest = make([]float64, constraints+len(d.Weights))
-	for p := range d.Shapes {
-		d.Shapes[p] = taylor.NewShape(dim)
-	}
 	return d
+}
+
+func newShapes(dim int) (shapes [parts]taylor.Shape) {
+	for p := range shapes {
+		shapes[p] = taylor.NewShape(dim)
+	}
+	return shapes
 }
 
 // try makes a round of trials that are not steps.
@@ -112,6 +119,8 @@ func (d *descent) step() (Outcome, error) {
 	switch {
 	case !ok || m.rank == 0:
 		return d.ending(m.rank == 0), nil
+	case d.chooseLogs(m):
+		return Running, nil
 	case d.Radius < leastRadius || d.Stuck > mostStuck+2*m.rank:
 		return d.stall(m)
 	case d.Misses >= noisyMisses && d.Radius < suspectRadius && !d.noiseKnown(m):

@@ -20,6 +20,8 @@ const (
 	checkLength, checkWorth, mostChecks = 1e-5, 100, 3
 	// A gradient is small at the share sharp of its terms.
 	sharp = 1e-3
+	// A derivative is believed if its deviation is less than this share of it.
+	believed = 0.1
 	// lastDigits is a share of a coordinate that is not resolved, and vanished such a share of the first total.
 	lastDigits, vanished = 1e-7, 1e-10
 )
@@ -47,9 +49,6 @@ func (d *descent) idle(p *plan, there Reply, promise float64, weights []float64,
 // nothing too, but fail this.
 func (d *descent) stationary(p *plan, u *doubt) bool {
 	size, columns := floats.Norm(d.Centre.Residuals, 2), p.columns()
-	if d.fitted(p.models) {
-		return size == 0 || u.along(p.binding()).size() <= size*floats.Norm(columns, 2) // the columns are real
-	}
 	doubts := u.along(p.binding()).covariance
 	for j, slope := range p.gradient() {
 		worst := math.Abs(slope)
@@ -65,21 +64,25 @@ func (d *descent) stationary(p *plan, u *doubt) bool {
 
 // fitted reports whether the residuals are as good as 0: no more than the centre's last digits explain.
 // The minimum may lie at 0, so once the total has vanished those of the weakest unit will do.
-func (d *descent) fitted(m *models) bool {
+func (d *descent) fitted(u *doubt) bool {
 	var explained float64
-	columns := m.columns()
-	for j, i := range m.free {
-		explained = math.Hypot(explained, columns[j]*d.Centre.Point[i]/m.units[i])
+	size, columns := floats.Norm(d.Centre.Residuals, 2), u.columns()
+	for j, i := range u.free {
+		if u.measured && !(math.Sqrt(u.covariance.At(j, j)) < believed*2*size*columns[j]) {
+			columns[j] = 0
+		}
+		explained = math.Hypot(explained, columns[j]*d.Centre.Point[i]/u.units[i])
 	}
 	if d.Centre.Total() < vanished*d.First {
 		explained = max(explained, slices.Min(columns))
 	}
-	return d.Steepest[cost] == 0 && floats.Norm(d.Centre.Residuals, 2) <= lastDigits*explained
+	return d.Steepest[cost] == 0 && size <= lastDigits*explained
 }
 
 // check takes short differences in the directions that have none, and ends the descent once all have.
 func (d *descent) check(p *plan, u *doubt, walled bool) (Outcome, error) {
-	stationary := d.stationary(p, u)
+	exact := d.fitted(u)
+	stationary := exact || d.stationary(p, u)
 	points := u.probes(p.rank, checkLength, checkWorth, p.step)
 	if len(points) > 0 && d.Checks < mostChecks {
 		d.Checks, d.Radius = d.Checks+1, max(d.Radius, openRadius)
@@ -90,8 +93,7 @@ func (d *descent) check(p *plan, u *doubt, walled bool) (Outcome, error) {
 	if len(points) > 0 || walled || blind || !stationary || !d.Feasible(d.Centre.Reply) {
 		return d.stall(p.models)
 	}
-	d.exact = d.fitted(p.models)
-	d.flat = !d.exact && p.flat()
+	d.exact, d.flat = exact, !exact && p.flat()
 	return Converged, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/violin/violin/internal/numeric/activeset"
+	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/numeric/taylor"
 )
 
@@ -46,8 +47,9 @@ func (d *descent) neighbours(m *models) (near []Trial) {
 	}
 	var all []neighbour
 	for _, t := range d.Trials {
-		offset := m.offset(t.Point)
-		all = append(all, neighbour{t, offset, floats.Norm(offset, 2)})
+		if offset := m.offset(t.Point); finite.All(offset...) {
+			all = append(all, neighbour{t, offset, floats.Norm(offset, 2)})
+		}
 	}
 	slices.SortStableFunc(all, func(a, b neighbour) int { return cmp.Compare(a.distance, b.distance) })
 	size := min(int(perTerm*float64((m.rank+1)*(m.rank+2)/2))+extraTrials, max(mostTrials, min(3*m.rank, m.rank+mostSpare)))
@@ -73,6 +75,7 @@ func (d *descent) neighbours(m *models) (near []Trial) {
 func (d *descent) fit() (*models, bool) {
 	sizes := d.currentSizes()
 	m := &models{frame: d.region().frame(d.Centre.Point, d.units(sizes)), centre: d.Centre.Reply}
+	m.logs = slices.Clone(d.Logs)
 	var data taylor.Data
 	data.Basis, m.rank = m.basis()
 	near := d.neighbours(m)

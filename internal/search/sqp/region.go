@@ -95,15 +95,28 @@ type frame struct {
 	region
 	free          []int
 	centre, units []float64
+	// logs marks the coordinates that move by factors, which no linear constraint may involve. It may be nil.
+	logs []bool
 }
 
 // frame takes a unit for every coordinate.
-func (r region) frame(centre, units []float64) frame { return frame{r, r.free(), centre, units} }
+func (r region) frame(centre, units []float64) frame {
+	return frame{region: r, free: r.free(), centre: centre, units: units}
+}
+
+// move returns the offset to a value of coordinate i. It is infinite if no factor leads there.
+func (f frame) move(i int, x float64) float64 {
+	centre := f.centre[i]
+	if f.logs != nil && f.logs[i] {
+		return math.Log(max(x/centre, 0)) * centre / f.units[i]
+	}
+	return (x - centre) / f.units[i]
+}
 
 func (f frame) offset(point []float64) []float64 {
 	offset := make([]float64, len(f.free))
 	for j, i := range f.free {
-		offset[j] = (point[i] - f.centre[i]) / f.units[i]
+		offset[j] = f.move(i, point[i])
 	}
 	return offset
 }
@@ -111,7 +124,11 @@ func (f frame) offset(point []float64) []float64 {
 func (f frame) point(offset []float64) []float64 {
 	point := slices.Clone(f.centre)
 	for j, i := range f.free {
-		point[i] += offset[j] * f.units[i]
+		if f.logs != nil && f.logs[i] {
+			point[i] *= math.Exp(offset[j] * f.units[i] / point[i])
+		} else {
+			point[i] += offset[j] * f.units[i]
+		}
 	}
 	return point
 }
@@ -157,8 +174,7 @@ func (f frame) rows(reach float64) (rows []activeset.Row) {
 		}
 	}
 	for j, i := range f.free {
-		x, unit := f.centre[i], f.units[i]
-		add(func() []float64 { return axis(len(f.free), j) }, (f.lower[i]-x)/unit, (x-f.upper[i])/unit, false)
+		add(func() []float64 { return axis(len(f.free), j) }, f.move(i, f.lower[i]), -f.move(i, f.upper[i]), false)
 	}
 	for _, l := range f.linear {
 		normal := make([]float64, len(f.free))

@@ -64,6 +64,19 @@ func TestAParameterMayMoveByOrdersOfMagnitude(t *testing.T) {
 	}
 }
 
+// The valley of an amplitude against an exponent is straight only in the amplitude's logarithm.
+func TestAnExponentFarTooLargeIsBroughtBack(t *testing.T) {
+	for _, exponent := range []float64{9000, 15000, 24000} {
+		r := newRun(t, []float64{1e-6, exponent}, 1500, 1, func(x []float64) (r Reply) {
+			for kelvin := 300.0; kelvin <= 350; kelvin += 5 {
+				r.Residuals = append(r.Residuals, x[0]*math.Exp(x[1]/kelvin)-1e-6*math.Exp(6000/kelvin))
+			}
+			return r
+		})
+		r.reaches([]float64{1e-6, 6000}, 1e-2, Converged)
+	}
+}
+
 func TestResidualsThatVanishToSecondOrderEnd(t *testing.T) {
 	for seed := range uint64(seeds) {
 		newRun(t, domain.Gaussian(random(seed), 4), 300, seed, func(x []float64) Reply {
