@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
+	"github.com/violin/violin/internal/numeric/activeset"
 	"github.com/violin/violin/internal/numeric/taylor"
 )
 
@@ -22,6 +24,9 @@ const (
 	sharp = 1e-3
 	// A derivative is believed if its deviation is less than this share of it.
 	believed = 0.1
+	// A move by the coordinates' sizes has no effect if it changes the residuals by the share noEffect
+	// of them. emptyPromise is a share of the total that a regular minimum does not promise.
+	noEffect, emptyPromise = 1e-4, 1e-3
 	// lastDigits is a share of a coordinate that is not resolved, and vanished such a share of the first total.
 	lastDigits, vanished = 1e-7, 1e-10
 )
@@ -77,6 +82,29 @@ func (d *descent) fitted(u *doubt) bool {
 		explained = max(explained, slices.Min(columns))
 	}
 	return d.Steepest[cost] == 0 && size <= lastDigits*explained
+}
+
+// flat reports whether the reply has only residuals, and some direction has no effect on them to
+// first order. That is the mark of a plateau, or of a fit in which two terms have merged or one has died
+// out. Rounding can hide it from the Jacobian's rank, but then Gauss and Newton's step promises a gain.
+func (p *plan) flat() bool {
+	if p.parts[cost] != nil || p.parts[constraints] != nil {
+		return false
+	}
+	_, hessian := p.objective(make([]float64, len(p.free)), p.centre)
+	for j, a := range p.lengths {
+		for k, b := range p.lengths[:j+1] {
+			hessian.SetSym(j, k, a*b*hessian.At(j, k))
+		}
+	}
+	squares := floats.Dot(p.centre.Residuals, p.centre.Residuals)
+	gradient := mat.NewVecDense(len(p.free), floats.MulTo(make([]float64, len(p.free)), p.gradient(), p.lengths))
+	var factor mat.Cholesky
+	var step mat.VecDense
+	if !activeset.Convex(hessian, -2*noEffect*noEffect*squares) || !factor.Factorize(hessian) || factor.SolveVecTo(&step, gradient) != nil {
+		return true
+	}
+	return mat.Dot(gradient, &step)/2 > emptyPromise*squares
 }
 
 // check takes short differences in the directions that have none, and ends the descent once all have.

@@ -8,7 +8,6 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/violin/violin/internal/numeric/activeset"
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/numeric/taylor"
 )
@@ -20,8 +19,6 @@ const (
 	perTerm, extraTrials, mostTrials, mostSpare = 1.2, 6, 80, 150
 	// A fit takes up to learningSteps toward a better shape, within about learningWork operations.
 	learningSteps, learningWork = 4, 4e6
-	// A move by the coordinates' sizes that changes the residuals by less than this share of them has no effect.
-	noEffect = 1e-4
 )
 
 // models predicts replies at offsets in a frame.
@@ -199,19 +196,4 @@ func (m *models) columns() []float64 {
 		}
 	}
 	return lengths
-}
-
-// flat reports whether the reply has only residuals, and some direction has no effect on them. That
-// is the mark of a plateau, or of a fit in which two terms have merged or one has died out.
-func (m *models) flat() bool {
-	if m.parts[cost] != nil || m.parts[constraints] != nil {
-		return false
-	}
-	_, hessian := m.objective(make([]float64, len(m.free)), m.centre)
-	for j, a := range m.lengths {
-		for k, b := range m.lengths[:j+1] {
-			hessian.SetSym(j, k, a*b*hessian.At(j, k))
-		}
-	}
-	return !activeset.Convex(hessian, -2*noEffect*noEffect*floats.Dot(m.centre.Residuals, m.centre.Residuals))
 }

@@ -140,6 +140,21 @@ func TestStepsSlideAlongARegionThatFails(t *testing.T) {
 	}
 }
 
+// From two equal terms, the slopes lead to a saddle at which they are still equal.
+func TestMergedTermsAreParted(t *testing.T) {
+	for seed := range uint64(seeds) {
+		r := newRun(t, []float64{1, 2, 1, 2}, 600, seed, func(x []float64) (r Reply) {
+			for t := 0.0; t < 3; t += 0.125 {
+				r.Residuals = append(r.Residuals, x[0]*math.Exp(-x[1]*t)+x[2]*math.Exp(-x[3]*t)-math.Exp(-t)-2*math.Exp(-3*t))
+			}
+			return r
+		})
+		if err := r.finish(); err != nil || !(r.Best.Total() < 1e-14) {
+			t.Errorf("%g at %v, error %v", r.Best.Total(), r.Best.Point, err)
+		}
+	}
+}
+
 func TestAPenaltyBesideTheStartIsNoSlope(t *testing.T) {
 	for _, penalty := range []float64{1e8, 1e30, 1e140} {
 		for _, edge := range []float64{1.01, 1.3} {
