@@ -2,7 +2,8 @@
 // numbers, integers or choices, and its replies may be noisy.
 //
 // [Maximize] does the whole job for a Go function. Beneath it, an [Optimizer]
-// hands out queries with Ask and takes their results with Tell.
+// hands out queries with Ask and takes their results with Tell. [Solve] and TellReply take
+// replies with residuals or constraints, and [Settings].Class a model of the reward.
 //
 // With a Learner in the [Settings], the method is Algorithm 1 of Dong, Yang and Ma,
 // "Provable Model-based Nonlinear Bandit and Reinforcement Learning: Shelve

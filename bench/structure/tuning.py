@@ -1,6 +1,6 @@
 """Compare the Optuna sampler with TPE and Optuna's GP sampler, on scikit-learn's models and data sets.
 
-    tuning.py [--check] [--seeds FIRST:LAST] [TASK...]
+    tuning.py [--seeds FIRST:LAST] [TASK...]
 
 The output is a Markdown table of the least cross-validated error after 30 and 60 trials, as means over the seeds, and then each
 sampler's mean rank. A seed also draws the folds. The models are small, so that a trial takes milliseconds.
@@ -96,7 +96,7 @@ def data(name: str) -> tuple[np.ndarray, np.ndarray]:
     return x[:rows], (y - y.mean()) / y.std() if name == "diabetes" else y[:rows]
 
 
-def errors(sampler: str, task: str, seed: int, trials: int = BUDGETS[-1]) -> list[float]:
+def errors(sampler: str, task: str, seed: int) -> list[float]:
     (make, name), study = TASKS[task], optuna.create_study(sampler=SAMPLERS[sampler](seed=seed))
     x, y = data(name)
     folds = list(KFold(3, shuffle=True, random_state=seed).split(x))
@@ -106,7 +106,7 @@ def errors(sampler: str, task: str, seed: int, trials: int = BUDGETS[-1]) -> lis
         misses = np.concatenate([model.fit(x[train], y[train]).predict(x[test]) - y[test] for train, test in folds])
         return float(np.mean(misses != 0 if is_classifier(model) else misses**2))
 
-    study.optimize(error, trials)
+    study.optimize(error, BUDGETS[-1])
     return [trial.values[0] for trial in study.trials]
 
 
@@ -118,14 +118,10 @@ def run(sampler: str, task: str, seed: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("tasks", nargs="*", default=list(TASKS)[3:])
-    parser.add_argument("--check", action="store_true")
     parser.add_argument("--seeds", default="100:104")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    if given.check:
-        found = {task: min(errors("violin", task, 0, 20)) for task in ("svc-wine", "conditional-digits")}
-        raise SystemExit(0 if all(error < 0.35 for error in found.values()) else f"the errors were {found}")
     first, last = map(int, given.seeds.split(":"))
     print(f"Optuna {optuna.__version__}\n\n| task | trials |", " | ".join(SAMPLERS), "|\n|" + " --- |" * 5)
     ranks: dict[int, list[np.ndarray]] = {budget: [] for budget in BUDGETS}

@@ -148,3 +148,29 @@ def test_several_objectives_beat_random_search():
         return np.median([trial.values[0] for trial in study.trials[30:]])
 
     assert near_the_front(ViolinSampler()) < near_the_front(optuna.samplers.RandomSampler(0)) / 2
+
+
+def test_conditional_parameters_are_searched():
+    def best(seed):
+        study = optuna.create_study(sampler=ViolinSampler(seed=seed))
+        study.optimize(branches, n_trials=45)
+        return study.best_value % 1  # within either branch
+
+    assert np.median([best(seed) for seed in range(3)]) < 0.05
+
+
+def test_constraints_steer_the_study():
+    def best(seed):
+        study = optuna.create_study(sampler=ViolinSampler(seed=seed, constraints_func=lambda trial: [trial.params["x"] ** 2 + trial.params["y"] ** 2 - 2]))
+        study.optimize(lambda trial: trial.suggest_float("x", -5, 5) + trial.suggest_float("y", -5, 5), n_trials=35)
+        assert study.best_trial.system_attrs["constraints"][0] <= 0
+        return study.best_value
+
+    assert -2 <= np.median([best(seed) for seed in range(3)]) < -1.9
+
+
+def test_trials_that_run_at_once_differ():
+    study = optuna.create_study(sampler=ViolinSampler())
+    study.optimize(valley, n_trials=12)
+    running = [study.ask() for _ in range(6)]
+    assert len({valley(trial) for trial in running}) == 6

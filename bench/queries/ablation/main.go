@@ -23,6 +23,7 @@ func main() {
 	dim := flag.Int("dim", 1, "the length of an action")
 	bound := flag.Float64("bound", 1, "half of the box's width")
 	seed := flag.Uint64("seed", 0, "the same seed gives the same run")
+	explore := flag.Bool("explore", false, "open with the survey")
 	flag.Parse()
 	search := portfolio.Search{
 		Domain: domain.Domain{
@@ -30,6 +31,7 @@ func main() {
 			Log: make([]bool, *dim), Integer: make([]bool, *dim), Choice: make([]bool, *dim),
 		},
 		Pool: &pool.Pool{Round: round(bufio.NewReader(os.Stdin), json.NewEncoder(os.Stdout))}, Random: rand.New(rand.NewPCG(*seed, 0)), Notice: func(string) {},
+		Explore: *explore,
 	}
 	for _, name := range flag.Args() {
 		part := portfolio.Part(name)

@@ -55,7 +55,7 @@ type continuousState struct {
 	Before  float64 // the best value when the cycle began
 	Idle    int     // cycles in a row that gained nothing
 
-	Rippled   bool // ripples have been looked for
+	Rippled   bool // ripples have been looked for in this cycle
 	Evolution *evolutionState
 }
 
@@ -71,7 +71,7 @@ func newContinuous(s *Search, plain *domain.Space, state *continuousState) *cont
 
 func (c *continuous) climber() *quasinewton.Search {
 	return &quasinewton.Search{
-		State: &c.Climber, Space: c.space, Random: c.Random, Probes: c.Probes, Noisy: c.noisy(), Dense: !c.uses(Sparse),
+		State: &c.Climber, Space: c.space, Random: c.Random, Probes: c.Probes, Workers: c.Pool.Workers, Noisy: c.noisy(), Dense: !c.uses(Sparse),
 		Oracle: func(points ...[]float64) ([]float64, error) { return c.rewards(c.space, points) }, Guess: c.corrected,
 	}
 }
@@ -281,7 +281,7 @@ func (c *continuous) endCycle() error {
 	if c.Idle++; best-c.Before > max(realGain*(best-c.Climber.Origin), 4*c.Climber.Precision.Noise) {
 		c.Idle = 0
 	}
-	if c.Before = best; !c.noisy() && (c.exhausted() || !c.local() && c.Idle == earlyPoll) {
+	if c.Before, c.Rippled = best, false; !c.noisy() && (c.exhausted() || !c.local() && c.Idle == earlyPoll) {
 		c.Phase = polling
 		return nil
 	}

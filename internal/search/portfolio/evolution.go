@@ -33,6 +33,9 @@ type evolutionState struct {
 // lookForRipples begins an evolution if the reward is rugged along a random line through the best point.
 func (c *continuous) lookForRipples(rate float64) error {
 	coordinates := c.Climber.Coordinates()
+	if len(coordinates) == 0 { // the climb is in a random subspace
+		coordinates = c.Climber.Free
+	}
 	if c.Rippled = true; len(coordinates) <= mostLocal || c.noisy() || !c.uses(Evolution) {
 		return nil
 	}

@@ -129,7 +129,7 @@ func (s *Search) open() (err error) {
 	for _, r := range s.Earlier {
 		s.share(r)
 	}
-	if s.Opened = true; len(s.Earlier) == 0 && s.Structure == nil {
+	if s.Opened = true; len(s.Earlier) == 0 && (s.Structure == nil || s.hasDiscrete()) {
 		_, err = s.rewards(s.whole, [][]float64{s.whole.Start})
 	} else if s.Structure == nil && s.Class != nil && s.Guided.Search.Told == 0 {
 		_, err = s.rewards(s.whole, [][]float64{s.whole.Point(s.bestStart())})

@@ -10,6 +10,7 @@ import (
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/internal/search/objective"
 	"github.com/violin/violin/internal/search/pool"
+	"github.com/violin/violin/internal/search/replies"
 	"github.com/violin/violin/internal/search/sqp"
 )
 
@@ -113,11 +114,31 @@ func (s *Search) stepStructure() (more bool, err error) {
 	case s.hasDiscrete():
 		v.Descent, v.Deadline = nil, s.Replies.Asked+turnPerCoordinate*len(s.whole.Free())
 		return true, nil
+	case v.Constrained && err == nil && v.Descent.Outcome != sqp.Converged:
+		return false, s.reportNoise()
 	case v.Constrained || err == nil && v.Descent.Outcome == sqp.Converged:
 		return false, err
 	}
 	*v = structureState{Done: true}
 	return true, nil
+}
+
+// reportNoise asks for the best action again, and says so if its reply differs.
+func (s *Search) reportNoise() error {
+	best := s.Structure.Best
+	if best.Action == nil {
+		return nil
+	}
+	again, err := s.Pool.Ask(best.Action)
+	if err != nil || again[0].Failed() {
+		return err
+	}
+	numbers := func(r pool.Reply) []float64 { return slices.Concat([]float64{r.Reward}, r.Inequalities, r.Equalities) }
+	if !slices.EqualFunc(numbers(best.Reply), numbers(again[0]), replies.Same) {
+		s.Replies.Kind, s.Replies.Deviation = replies.Noisy, math.Abs(best.Reward-again[0].Reward)
+		s.Notice("the replies are noisy, and under constraints they are not averaged: the result and its feasibility rest on one reply")
+	}
+	return nil
 }
 
 // descend takes a step in the real coordinates.
@@ -146,15 +167,15 @@ func (s *Search) descend() (more bool, err error) {
 			actions[i] = space.Action(point)
 		}
 		all, err := s.Pool.Ask(actions...)
-		replies := make([]sqp.Reply, len(all))
+		models := make([]sqp.Reply, len(all))
 		for i, reply := range all {
 			r := pool.Result{Job: pool.Job{Action: actions[i]}, Reply: reply}
 			s.book(r)
 			s.showGuide(r)
 			s.keep(r)
-			replies[i] = s.modelled(r, curved)
+			models[i] = s.modelled(r, curved)
 		}
-		return replies, err
+		return models, err
 	}
 	for _, r := range v.Unread {
 		if inside(r.Action, held.Lower, held.Upper) {
@@ -218,7 +239,7 @@ func (s *Search) choose() (more bool, err error) {
 
 func (s *Search) sameDiscrete(x, y []float64) bool {
 	for i, integer := range s.Domain.Integer {
-		if integer && math.Abs(x[i]-y[i]) > 0 {
+		if integer && x[i] != y[i] {
 			return false
 		}
 	}

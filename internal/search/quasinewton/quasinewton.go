@@ -43,12 +43,13 @@ type State struct {
 // Search is one run. Its space has Free coordinates.
 type Search struct {
 	*State
-	Space  *domain.Space
-	Oracle domain.Oracle
-	Random *rand.Rand
-	Probes int  // the least size of a round that can be widened
-	Noisy  bool // one action gives different rewards
-	Dense  bool // fit no sparse model, for an ablation
+	Space   *domain.Space
+	Oracle  domain.Oracle
+	Random  *rand.Rand
+	Probes  int  // the least size of a round that can be widened
+	Workers int  // that would be idle between two small batches
+	Noisy   bool // one action gives different rewards
+	Dense   bool // fit no sparse model, for an ablation
 	// Impatient ends a calibration whose first line is level, which Precision.Level then says.
 	Impatient bool
 	// Guess, if set, returns a point that a model expects to be best, given the gradient at another, or nil.

@@ -16,7 +16,7 @@ const (
 	mostDirections, mostKept = 1024, 1 << 24
 	// Each batch of slopes tests the last fit. It has at least leastBatch, so that a pass
 	// is no luck, and one in batchShare of those so far, so that the fits are few.
-	leastBatch, batchShare = 4, 12
+	leastBatch, batchShare, batchPerWorker = 4, 12, 4
 	// spareSlopes is how many more than the known coordinates the first fit needs.
 	spareSlopes = 8
 	// confirmed is the relative error within which a fit must predict fresh slopes.
@@ -73,7 +73,11 @@ func (s *Search) sketch(here spot) ([]float64, error) {
 	var fit sparseFit
 	for nextTrial := firstPart; !s.Dense && n > fewCoordinates && v.measured < n && !math.IsNaN(v.centre.Reward); {
 		before := len(v.slopes)
-		if err := v.measure(min(max(leastBatch, v.measured/batchShare, s.Probes, len(known)+spareSlopes-v.measured), n-v.measured)); err != nil {
+		batch := max(leastBatch, v.measured/batchShare, s.Probes)
+		if s.Workers > 1 { // each batch ends by waiting for its slowest
+			batch = max(batch, batchPerWorker*s.Workers, min(v.measured/2, 4*batchPerWorker*s.Workers))
+		}
+		if err := v.measure(min(max(batch, len(known)+spareSlopes-v.measured), n-v.measured)); err != nil {
 			return nil, err
 		}
 		switch {

@@ -24,7 +24,7 @@ def numbers(values: object, what: str) -> NDArray[np.float64]:
 class Measured:
     """The constraint low <= fun(x, *args) <= high."""
 
-    fun: Callable[..., ArrayLike]
+    fun: Callable[..., object]
     args: tuple[object, ...]
     low: ArrayLike
     high: ArrayLike

@@ -1,6 +1,7 @@
 package protocol_test
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"testing"
@@ -37,4 +38,20 @@ func FuzzReply(f *testing.F) {
 			t.Errorf("%q gave %v, and then %v, %v", line, x, again, err)
 		}
 	})
+}
+
+func TestRepliesWithLists(t *testing.T) {
+	for line, want := range map[string]string{
+		"[0.5]": "{0.5 [] [] []}", "[1, -2.5e0]": "{0 [1 -2.5] [] []}", "[ 1.  -2.5]": "{0 [1 -2.5] [] []}", "[np.float64(1.0), nan]": "{0 [1 NaN] [] []}",
+		`{"reward": 2, "inequalities": [-1, NaN], "equalities": [0.5]}`: "{2 [] [-1 NaN] [0.5]}", `{'residuals': [np.float64(3.0)]}`: "{NaN [3] [] []}", `{"reward":null}`: "{NaN [] [] []}",
+	} {
+		if got, err := protocol.ParseWhole(line); err != nil || fmt.Sprint(got) != want {
+			t.Errorf("%q gave %v, %v", line, got, err)
+		}
+	}
+	for _, line := range []string{"[]", "[1] 1 2", "[INFO started]", "[1. 2. ... 3.]", "[1,,2]", "[[1, 2]]", "{}", `{"inequalities":[1]}`, `{"reward":1,"inequality":[1]}`, `{"reward":1,"residuals":[1]}`, `{"reward":"1"}`, `{"reward":1} 2`} {
+		if got, err := protocol.ParseWhole(line); err == nil {
+			t.Errorf("%q was read as %v", line, got)
+		}
+	}
 }
