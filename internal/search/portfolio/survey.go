@@ -7,12 +7,13 @@ import (
 	"github.com/violin/violin/internal/search/bayesopt"
 	"github.com/violin/violin/internal/search/domain"
 	"github.com/violin/violin/internal/search/objective"
+	"github.com/violin/violin/internal/search/pool"
 	"github.com/violin/violin/internal/search/replies"
 	"github.com/violin/violin/internal/search/trustregion"
 )
 
 const (
-	// A budget is small if it is at most smallBudget.
+	// A budget is small if it is at most smallBudget, which is as long as a survey lasts.
 	smallBudget = 64
 	// A descent that gains nothing in so many steps waits, twice as long each time.
 	descentPatience = 2
@@ -72,7 +73,15 @@ func (s *Search) stepSurvey() (err error) {
 	default:
 		_, err = v.Model.Step(g)
 	}
-	if g.Count >= len(s.Earlier)+firstTurn || errors.Is(err, replies.ErrReclassified) {
+	if errors.Is(err, replies.ErrReclassified) {
+		s.Survey = nil
+	} else if g.Count >= len(s.Earlier)+smallBudget {
+		for _, t := range g.Trials[min(len(s.Earlier), len(g.Trials)):] { // for the later models to collect
+			action := s.whole.Action(v.Subspace.extend(t.Point))
+			if reward, seen := s.Replies.Reward(action); seen {
+				s.Strays = append(s.Strays, pool.Result{Job: pool.Job{Action: action}, Reply: pool.Reply{Reward: reward}})
+			}
+		}
 		s.Survey = nil
 	}
 	return err
