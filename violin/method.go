@@ -48,7 +48,7 @@ func (o *Optimizer) newMethod(known []Observation, stream int) *method {
 	} else {
 		m.portfolio = &portfolio.Search{
 			Domain: o.domain, Pool: &m.pool, Random: rand.New(m.source), Probes: s.Probes, Notice: s.Notice, Earlier: o.ranked(known),
-			Class: o.class, Sign: s.sign(), Explore: s.Explore || o.small,
+			Class: o.class, Sign: s.sign(), Explore: s.Explore, Small: o.small,
 		}
 		step = m.portfolio.Step
 	}

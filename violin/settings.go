@@ -75,6 +75,7 @@ type Settings struct {
 	Class *nets.Class
 	// Explore opens the default method with a space-filling design and a Gaussian process, if
 	// there are bounds and at most 12 coordinates. A run that begins with a small budget does so anyway.
+	// With residuals or constraints, it follows the first local optimum with descents from random starts.
 	Explore bool
 
 	// Learner selects the paper's Algorithm 1, and makes its online learner. Without one

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/internal/backend/backendtest"
 	"github.com/violin/violin/internal/numeric/numtest"
 	"github.com/violin/violin/violin"
@@ -147,10 +149,58 @@ func TestAResumedRunNoticesOtherConstraints(t *testing.T) {
 	}
 }
 
+func both(a []float64) violin.Reply {
+	return violin.Reply{Residuals: decay(a).Residuals, Inequalities: disc(a).Inequalities}
+}
+
+func TestEarlierResultsMayLackTheirResiduals(t *testing.T) {
+	s := boxed(2, 80)
+	s.Minimize = true
+	want := solve(t, both, s)
+	s.Earlier = []violin.Observation{{Query: violin.Query{Action: []float64{0.1, 0.1}}, Reward: 6, Inequalities: []float64{-0.23}}}
+	wantNear(t, solve(t, both, s).BestAction, want.BestAction, 1e-3)
+}
+
+func TestASnapshotHoldsAClassAndConstraints(t *testing.T) {
+	guided, limited := boxed(10, 90), boxed(3, 45)
+	matrix, _ := shapes(guided.Dim, 0)
+	guided.Class, limited.Integer = classOf(t, matrix, func(y expr.Value) expr.Value { return sumOfSquares(y).Neg() }), []bool{false, false, true}
+	for _, c := range []struct {
+		violin.Settings
+		f func([]float64) violin.Reply
+	}{{guided, scalar(bowl)}, {limited, disc}} {
+		want := solve(t, c.f, c.Settings)
+		c.Journal, c.Notice = filepath.Join(t.TempDir(), "journal"), func(text string) { t.Error(text) }
+		var got violin.Result
+		for skipped := 0; got.Stopped == "" || got.Stopped == violin.Running; {
+			o := backendtest.Must(violin.New(c.Settings))(t)
+			skipped = o.Restore()
+			for range 4 {
+				o.PretendLongWork()
+				for _, q := range backendtest.Must(o.Ask())(t) {
+					_ = o.TellReply(q.ID, c.f(q.Action))
+				}
+			}
+			if got = o.Result(); o.Close() != nil || got.Queries == c.Budget && skipped == 0 {
+				t.Fatal("no snapshot was used")
+			}
+		}
+		wantNear(t, got.BestAction, want.BestAction, 0)
+	}
+}
+
+func TestNoiseUnderConstraintsIsReported(t *testing.T) {
+	s, said, random := boxed(2, 2000), "", rand.New(rand.NewPCG(1, 1))
+	s.Notice = func(text string) { said += text }
+	r := solve(t, func(a []float64) violin.Reply { r := disc(a); r.Reward += 0.01 * random.NormFloat64(); return r }, s)
+	if !strings.Contains(said, "noisy") || !(r.StandardError > 0) {
+		t.Errorf("got %+v, and the notices %q", r, said)
+	}
+}
+
 func TestListsSurviveTheJournal(t *testing.T) {
 	s := boxed(2, 14)
 	s.Minimize, s.Journal = true, filepath.Join(t.TempDir(), "journal")
-	both := func(a []float64) violin.Reply { r := decay(a); r.Inequalities = disc(a).Inequalities; return r }
 	want := solve(t, both, s)
 	whole := backendtest.Must(os.ReadFile(s.Journal))(t)
 	s.Journal = journalWith(t, whole[:len(whole)*2/3])

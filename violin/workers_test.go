@@ -68,6 +68,7 @@ func TestWorkersResumeExactlyEvenIfTheirNumberChanges(t *testing.T) {
 			var journals [2][]byte
 			for i := range journals {
 				s := boxed(3, 100)
+				s.Explore = name == "constrained" // so that it does not converge first
 				s.Journal, s.Notice = filepath.Join(t.TempDir(), "journal"), func(text string) { t.Error(text) }
 				for stage, workers := range []int{1, 4, 2, 1, 5} {
 					s.Workers = workers

@@ -86,7 +86,7 @@ func TestAnotherProcessGivesTheSameRunAsABuiltInProblem(t *testing.T) {
 	for _, model := range []string{"--model net --radius 1", "--model auto"} {
 		flags := " --dim 100 --budget 300 --ridge 1 --seed 3 --json " + model
 		want := decode[runReport](t, invoke(t, "run sparse-net"+flags), 0)
-		got := decode[searchReport](t, invoke(t, "optimize"+flags+" --workers 3 --", self("problem", "sparse-net", "100", "3")...), 0)
+		got := decode[searchReport](t, invoke(t, "optimize"+flags+" --workers 3 --sync --", self("problem", "sparse-net", "100", "3")...), 0)
 		if !slices.Equal(got.BestAction, want.BestAction) || got.BestReward != want.BestReward || got.Queries > 300 || want.ShareOfGain < 0.99 {
 			t.Errorf("%s: optimize reached %v, and run %v, which is %v of the gain", model, got.BestReward, want.BestReward, want.ShareOfGain)
 		}

@@ -54,7 +54,7 @@ func (f *searchFlags) add(cmd *cobra.Command) {
 	flags.IntVar(&s.Workers, "workers", 1, "evaluations to have under way at once")
 	flags.BoolVar(&s.Synchronous, "sync", false, "wait for the whole of each round, so that the result depends on neither the workers nor their timing")
 	flags.IntVar(&s.Probes, "probes", 0, "widen each round to this many probes, to fill the workers of --sync")
-	flags.BoolVar(&s.Explore, "explore", false, "open with a space-filling design, as a run with a small budget does")
+	flags.BoolVar(&s.Explore, "explore", false, "open with a space-filling design, as a run with a small budget does; with residuals or constraints, look for other local optima")
 	flags.StringVar(&f.earlier, "warm-start", "", "a CSV `file` of earlier results: a column for each parameter, and reward")
 
 	flags.StringVar(&m.Name, "model", "", "one of "+strings.Join(modelspec.Names, ", ")+", or a saved or ONNX model of the reward, whose parameters are unknown; the default is auto, or a built-in problem's own")

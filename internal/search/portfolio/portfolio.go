@@ -70,9 +70,9 @@ type Search struct {
 	// Class, if set, is the user's. Sign turns its one output into a reward.
 	Class guide.Class
 	Sign  float64
-	// Explore opens with a survey.
-	Explore bool
-	Without []Part
+	// Explore and Small open with a survey. Explore also restarts a descent on residuals or constraints.
+	Explore, Small bool
+	Without        []Part
 
 	whole      *domain.Space // of the domain, in Free coordinates
 	continuous *continuous
@@ -97,7 +97,7 @@ func (s *Search) Step() (more bool, err error) {
 		more, err = s.stepMixed()
 	case s.Survey != nil:
 		err = s.stepSurvey()
-	case s.Explore && !s.Surveyed && s.uses(Survey) && surveyable(s.Domain):
+	case (s.Explore || s.Small) && !s.Surveyed && s.uses(Survey) && surveyable(s.Domain):
 		s.beginSurvey()
 	default:
 		more, err = s.stepContinuous()
@@ -129,10 +129,18 @@ func (s *Search) open() (err error) {
 	for _, r := range s.Earlier {
 		s.share(r)
 	}
-	if s.Opened = true; len(s.Earlier) == 0 && (s.Structure == nil || s.hasDiscrete()) {
+	s.Opened = true
+	var start []float64
+	switch v := s.Structure; {
+	case len(s.Earlier) == 0 && (v == nil || s.hasDiscrete()):
 		_, err = s.rewards(s.whole, [][]float64{s.whole.Start})
-	} else if s.Structure == nil && s.Class != nil && s.Guided.Search.Told == 0 {
-		_, err = s.rewards(s.whole, [][]float64{s.whole.Point(s.bestStart())})
+	case v != nil && v.Best.Action != nil: // earlier results may lack some of the lists
+		start = s.admissible(v.Best.Action)
+	case v == nil && s.Class != nil && s.Guided.Search.Told == 0:
+		start = s.bestStart()
+	}
+	if start != nil {
+		_, err = s.screen().Rewards(start)
 	}
 	return err
 }

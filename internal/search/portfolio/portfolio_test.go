@@ -2,6 +2,7 @@ package portfolio_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"math"
@@ -68,6 +69,28 @@ func rippled(x []float64, _ *rand.Rand) (cost float64) {
 	return cost
 }
 
+// terraced is level about the start, and lower only far from it.
+func terraced(x []float64, _ *rand.Rand) float64 { return math.Min(math.Round(100*bowl(x)), 50) }
+
+// chaotic is Schaffer's F7, which is rugged at every scale.
+func chaotic(x []float64, _ *rand.Rand) (cost float64) {
+	for i := range len(x) - 1 {
+		r := 5 * math.Hypot(x[i]-0.7*math.Sin(float64(i)), x[i+1]-0.7*math.Sin(float64(i+1)))
+		cost += math.Sqrt(r) * (1 + squared(math.Sin(50*math.Pow(r, 0.2))))
+	}
+	return squared(cost)
+}
+
+func TestTheEvolutionPaysOnARuggedReward(t *testing.T) {
+	c := scenario{40, 0, 2500, 1, chaotic}
+	least := func(actions [][]float64) float64 {
+		return chaotic(slices.MinFunc(actions, func(x, y []float64) int { return cmp.Compare(chaotic(x, nil), chaotic(y, nil)) }), nil)
+	}
+	if with, without := least(c.run(t, false)), least(c.run(t, false, portfolio.Evolution)); !(with < without/3) {
+		t.Errorf("the cost is %v with it, and %v without", with, without)
+	}
+}
+
 func TestTheStateIsAllThatASearchKnows(t *testing.T) {
 	noisy := func(x []float64, r *rand.Rand) float64 { return smooth(x, r) + 0.1*r.NormFloat64() }
 	for name, c := range map[string]scenario{
@@ -77,7 +100,8 @@ func TestTheStateIsAllThatASearchKnows(t *testing.T) {
 		"outliers": {2, 0, 300, 1, func(x []float64, r *rand.Rand) float64 { return smooth(x, r) + float64(100*(r.IntN(10)/9)) }},
 		"failing":  {2, 0, 200, 1, func(x []float64, r *rand.Rand) float64 { return smooth(x, r) + 0*math.Sqrt(0.2-x[0]) }},
 		"flat":     {2, 0, 100, math.Inf(1), func(x []float64, _ *rand.Rand) float64 { return math.Round(1e5 + squared(x[0]/1e3-30)) }},
-		"mixed":    {2, 1, 160, 3, smooth}, "mixed and wide": {40, 2, 250, 3, smooth},
+		"plateau":  {3, 0, 150, 1, terraced}, "rugged and wide": {30, 0, 1200, 1, chaotic},
+		"mixed": {2, 1, 160, 3, smooth}, "mixed and wide": {40, 2, 250, 3, smooth},
 	} {
 		if want, got := c.run(t, false), c.run(t, true); len(want) < c.budget/2 || !slices.EqualFunc(got, want, slices.Equal) {
 			t.Errorf("%s: a search of %d queries went another way when it was reloaded", name, len(want))

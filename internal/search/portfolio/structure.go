@@ -14,8 +14,8 @@ import (
 	"github.com/violin/violin/internal/search/sqp"
 )
 
-// constrainedRestarts is how many descents from random starts follow the first under constraints.
-const constrainedRestarts = 3
+// exploringRestarts descents from random starts must gain nothing before a search that explores ends.
+const exploringRestarts = 3
 
 // structureState is the search of a problem with residuals or constraints, which models each of
 // those. With integers or choices, a Gaussian process takes turns with it to choose them.
@@ -158,8 +158,8 @@ func (s *Search) descend() (more bool, err error) {
 	if !curved {
 		search.Linear = s.linear()
 	}
-	if v.Constrained && !s.hasDiscrete() {
-		search.Restarts = constrainedRestarts
+	if s.Explore && !s.hasDiscrete() {
+		search.Restarts = exploringRestarts
 	}
 	search.Query = func(points ...[]float64) ([]sqp.Reply, error) {
 		actions := make([][]float64, len(points))

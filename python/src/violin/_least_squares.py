@@ -39,6 +39,7 @@ def least_squares(
     kwargs: Mapping[str, object] | None = None,
     constraints: Constraints = (),
     model: "Model | None" = None,
+    explore: bool = False,
     seed: int | None = 0,
     out: str | os.PathLike[str] | None = None,
     verbose: int = 0,
@@ -78,7 +79,7 @@ def least_squares(
         return {"residuals": robust(np.where(np.isfinite(values), values, np.nan), 0)}
 
     limits = [limit for limit in (budget, max_nfev) if limit is not None]
-    found = run(residuals, (fun, args, kwargs, loss, f_scale), Bounds(low, high), start, min(limits, default=None), constraints, model=model, seed=seed, out=out)
+    found = run(residuals, (fun, args, kwargs, loss, f_scale), Bounds(low, high), start, min(limits, default=None), constraints, model=model, explore=explore, seed=seed, out=out)
     status = {0: 1, 1: 0}.get(found.status, -1)
     result = OptimizeResult()
     result.update(x=found.best_x, cost=found.best_fun / 2, fun=None, active_mask=None, maxcv=found.maxcv, nfev=found.nfev, nfail=found.nfail, njev=None)

@@ -55,7 +55,8 @@ class Optimizer:
         tolerance: the violation of a constraint that counts as feasible. The default is 1e-8.
         model: a torch module, or the file of a saved or ONNX model, that maps a point to its value or its residuals.
             The parameters that require a gradient are fitted, in a copy.
-        explore: open with a space-filling design, as a run with a small budget does.
+        explore: open with a space-filling design, as a run with a small budget does. With residuals or
+            constraints, look for other local optima after the first.
         seed: the same seed gives the same run. None draws one.
         earlier: pairs of a point and its value from before the run. They cost no queries.
         out: a folder for the journal. The same arguments resume from it.
