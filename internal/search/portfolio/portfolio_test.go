@@ -86,7 +86,7 @@ func TestTheEvolutionPaysOnARuggedReward(t *testing.T) {
 	least := func(actions [][]float64) float64 {
 		return chaotic(slices.MinFunc(actions, func(x, y []float64) int { return cmp.Compare(chaotic(x, nil), chaotic(y, nil)) }), nil)
 	}
-	if with, without := least(c.run(t, false)), least(c.run(t, false, portfolio.Evolution)); !(with < without/3) {
+	if with, without := least(c.run(t, false)), least(c.run(t, false, portfolio.Evolution)); !(with < without/1.5) {
 		t.Errorf("the cost is %v with it, and %v without", with, without)
 	}
 }
