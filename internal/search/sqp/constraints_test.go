@@ -23,6 +23,12 @@ func TestALinearCostEndsOnACurvedConstraint(t *testing.T) {
 	}
 }
 
+// The cost falls without end outside the ball, where models of few trials see no constraint.
+func TestManyCoordinatesAreNotLedAwayFromTheConstraint(t *testing.T) {
+	const dim = 60
+	newRun(t, filled(dim, 1), 8*dim, 1, disc).reaches(discTruth(dim), 1e-3, Converged)
+}
+
 // The line nearest t^2 on [0, 1], by the greatest error, is t - 1/8.
 func TestManyConstraintsFitChebyshevsLine(t *testing.T) {
 	newRun(t, make([]float64, 3), 40, 1, func(x []float64) Reply {

@@ -18,9 +18,10 @@ const (
 	poor, good, growth = 0.1, 0.6, 2
 	// The radius shrinks by these: when a step did not need it, and after a miss by models that were sure, or unsure.
 	shrinkUnused, shrinkSure, shrinkUnsure = 0.7, 0.5, 0.7
-	// The risk is the doubt in a plan's gain, over that gain. Above these, probes come first.
-	riskAfterGain, riskAfterMiss = 30.0, 3.0
-	// There are at most mostProbes for each coordinate. Each has the share probeShare of the plan's
+	// The risk is the doubt in a plan's gain, over that gain. Above the first two, probes come
+	// first, and above the third every direction may get one.
+	riskAfterGain, riskAfterMiss, riskOfIgnorance = 30.0, 3.0, 200
+	// Otherwise there are at most mostProbes for each coordinate. Each has the share probeShare of the plan's
 	// length, or leastProbe, and must divide a slope's variance by probeWorth.
 	mostProbes, probeShare, leastProbe, probeWorth = 0.3, 0.1, 1e-7, 4
 	// A constraint's weight in the merit keeps at least this share from plan to plan.
@@ -158,6 +159,9 @@ func (d *descent) follow(m *models) (Outcome, error) {
 	}
 	if risk > bearable && !d.Probed {
 		count := max(int(math.Ceil(mostProbes*float64(m.rank))), d.Width)
+		if risk > riskOfIgnorance {
+			count = max(count, m.rank)
+		}
 		if points := tangent.probes(count, max(probeShare*length, leastProbe), probeWorth, p.step); len(points) > 0 {
 			d.Probed = true
 			_, err := d.try(m, d.companions(m, points))
@@ -180,10 +184,16 @@ func (d *descent) advance(p *plan, weights []float64, promise, risk float64) err
 		return err
 	}
 	before := p.at(make([]float64, len(p.step))).merit(weights)
-	share, least := (before-trials[0].merit(weights))/promise, before
+	merit := func(t Trial) float64 {
+		if p.overshoots(t.Reply, d.Steepest[constraints:]) {
+			return math.Inf(1)
+		}
+		return t.merit(weights)
+	}
+	share, least := (before-merit(trials[0]))/promise, before
 	d.Stuck++
 	for _, t := range trials {
-		merit := t.merit(weights)
+		merit := merit(t)
 		if merit < least {
 			d.Centre, least = t, merit
 		}

@@ -17,6 +17,8 @@ const (
 	// with their cube, so they are at most mostTrials, or in many coordinates 3 for each but at most
 	// mostSpare beyond one for each.
 	perTerm, extraTrials, mostTrials, mostSpare = 1.2, 6, 80, 150
+	// Beyond fewCoordinates, the lengths over which a reply bends grow with the root of their number.
+	fewCoordinates = 6
 	// A fit takes up to learningSteps toward a better shape, within about learningWork operations.
 	learningSteps, learningWork = 4, 4e6
 )
@@ -83,7 +85,8 @@ func (d *descent) fit() (*models, bool) {
 	for _, i := range m.free {
 		m.lengths = append(m.lengths, sizes[i]/m.units[i])
 	}
-	data.Lengths = m.lengths
+	// A move of one size in each of many coordinates is long, but bends a function no more for that.
+	data.Lengths = scaled(math.Sqrt(max(float64(m.rank)/fewCoordinates, 1)), m.lengths)
 	for p := range parts {
 		if data.Changes = m.changes(p, near); data.Changes == nil {
 			continue

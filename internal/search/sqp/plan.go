@@ -19,6 +19,8 @@ const (
 	// A constraint's price is elasticPrice times the ratio of the total's slope to its own, and
 	// its weight in the merit at least leastWeight times that ratio and weightFactor times its multiplier.
 	elasticPrice, leastWeight, weightFactor = 1e3, 0.1, 1.5
+	// overshoot is a share of what a constraint's steepest slope could change over the step.
+	overshoot = 0.25
 	// A slope counts in that ratio as at least this share of the steepest among the trials.
 	leastSlope = 1e-2
 )
@@ -174,6 +176,22 @@ func (p *plan) weights() []float64 {
 		weights[i] = max(weights[i], min(weightFactor*math.Abs(p.solution.Multipliers[i]), p.prices[i]))
 	}
 	return weights
+}
+
+// overshoots reports whether the reply to the step breaks some constraint by so much more than the
+// centre does, or was planned, that the models cannot be trusted that far. The merit alone could accept it,
+// as its weights come from those models, and a cost that falls without end would then lead away.
+func (p *plan) overshoots(r Reply, steepest []float64) bool {
+	if r.Failed() {
+		return false
+	}
+	centre, planned, length := p.centre.excesses(), p.at(p.step).excesses(), floats.Norm(p.step, 2)
+	for i, excess := range r.excesses() {
+		if steepest[i] > 0 && excess-max(centre[i], planned[i]) > overshoot*steepest[i]*length {
+			return true
+		}
+	}
+	return false
 }
 
 // search moves the step along the last program's solution, and returns how far. A move that
