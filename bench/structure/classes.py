@@ -118,7 +118,7 @@ def row(family: str, dim: int, seeds: range) -> dict[str, list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("families", nargs="*", default=list(FAMILIES))
+    parser.add_argument("families", nargs="*", default=list(FAMILIES)[2:])
     parser.add_argument("--check", action="store_true")
     parser.add_argument("--seeds", default="100:102")
     parser.add_argument("--dims", default="30,300,3000")

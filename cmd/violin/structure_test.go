@@ -49,6 +49,7 @@ func TestAProgramMayReplyWithResidualsOrConstraints(t *testing.T) {
 		t.Errorf("an empty region gave %v", o)
 	}
 	invoke(t, line+"--linear "+write(t, "a3,high\n1,1\n")+" --", self("hill")...).refused(t, 2, "not a parameter")
+	invoke(t, line+"--linear "+write(t, "a1,high\n1,1\nNaN,1\n")+" --", self("hill")...).refused(t, 2, "finite")
 }
 
 func TestAskKeepsEachWorkerSupplied(t *testing.T) {

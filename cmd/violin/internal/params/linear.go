@@ -43,9 +43,9 @@ func (s *Set) ReadLinear(ctx context.Context, path string, dim int, notice func(
 				switch x, err := r.Number(column); {
 				case err != nil:
 					return err
-				case math.IsNaN(x):
+				case r.Text(column) == "", i < 2 && math.IsNaN(x):
 				case i > 2 && (!finite.All(x) || x != 0 && s.isChoice(i-3)):
-					return r.Fail(r.Names[column], errors.New("a coefficient must be finite, and a choice can have none"))
+					return r.Fail(r.Names[column], errors.New("a coefficient must be a finite number or empty, and a choice can have none"))
 				default:
 					values[i] = x
 				}
