@@ -172,9 +172,9 @@ func TestASnapshotHoldsAClassAndConstraints(t *testing.T) {
 		want := solve(t, c.f, c.Settings)
 		c.Journal, c.Notice = filepath.Join(t.TempDir(), "journal"), func(text string) { t.Error(text) }
 		var got violin.Result
-		for skipped := 0; got.Stopped == "" || got.Stopped == violin.Running; {
+		for got.Stopped == "" || got.Stopped == violin.Running {
 			o := backendtest.Must(violin.New(c.Settings))(t)
-			skipped = o.Restore()
+			skipped := o.Restore()
 			for range 4 {
 				o.PretendLongWork()
 				for _, q := range backendtest.Must(o.Ask())(t) {
