@@ -49,7 +49,7 @@ def build(name: str, rows: int, side: int = 32) -> tuple["torch.nn.Module", Loss
 
 
 def in_violin(net: "torch.nn.Module", loss: Loss, batch: Batch) -> tuple[list[float], int]:
-    from violin import spectrum  # type: ignore[attr-defined]  # mypy finds the folder of the Go package
+    from violin import spectrum
 
     found = spectrum(net, loss, [batch], TOP, trace=False, density=False, tolerance=TOLERANCE, device="cpu", progress=False)
     return found.eigenvalues.tolist(), found.products
