@@ -51,7 +51,7 @@ def evolve(deviation: float, seed: int) -> list[float]:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    first, last = map(int, sys.argv[1:] or (100, 102))
+    first, last = map(int, sys.argv[1:] or (100, 104))
     print("| seed | violin | CMA-ES from 0.2 | CMA-ES from 0.5 |\n|" + " --- |" * 4)
     for seed in range(first, last + 1):
         ours = -violin.minimize(loss_of(seed), np.zeros(DIM), bounds=[(-1, 1)], budget=BUDGET, seed=seed).best_fun

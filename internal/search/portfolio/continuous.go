@@ -55,7 +55,7 @@ type continuousState struct {
 	Before  float64 // the best value when the cycle began
 	Idle    int     // cycles in a row that gained nothing
 
-	Rippled   bool // ripples have been looked for in this cycle
+	Inspected bool // this cycle need not look for ripples again
 	Evolution *evolutionState
 }
 
@@ -281,7 +281,7 @@ func (c *continuous) endCycle() error {
 	if c.Idle++; best-c.Before > max(realGain*(best-c.Climber.Origin), 4*c.Climber.Precision.Noise) {
 		c.Idle = 0
 	}
-	if c.Before, c.Rippled = best, false; !c.noisy() && (c.exhausted() || !c.local() && c.Idle == earlyPoll) {
+	if c.Before, c.Inspected = best, false; !c.noisy() && (c.exhausted() || !c.local() && c.Idle == earlyPoll) {
 		c.Phase = polling
 		return nil
 	}

@@ -2,7 +2,10 @@ package portfolio
 
 import (
 	"math"
+	"math/bits"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/violin/violin/internal/search/cmaes"
 	"github.com/violin/violin/internal/search/domain"
@@ -10,14 +13,20 @@ import (
 )
 
 const (
-	// A reward is rugged if it turns leastTurns times along a line of 2*lineReach+1 points, lineSpacing apart in each coordinate.
-	leastTurns, lineReach, lineSpacing = 2, 3, 0.07
+	// A reward is rugged if it turns leastTurns times, or inflects more often, along a line of 2*lineReach+1
+	// points that are lineSpacing apart in each coordinate. A bend under the share faintBend of the slopes is none.
+	leastTurns, lineReach, lineSpacing, faintBend = 2, 3, 0.07, 0.02
 	// firstDeviation is a tenth of a box's width, and at leastDeviation a run starts again.
 	firstDeviation, leastDeviation = 0.2, 1e-9
 	// A turn of the evolution strategy has so many generations.
 	generations = 8
 	// The method that gains less gets a turn anyway once the queries have grown by this factor.
-	retryGrowth = 3
+	retryGrowth = 4
+	// The evolution's progress counts if it would catch up with the best point within mostBehind turns.
+	mostBehind = 30
+	// Its gains come by chance, so its rate falls by at most this factor in a turn. The climb's are
+	// partly luck, so it must gain this many times as much.
+	benefit = 2
 )
 
 // evolutionState is CMA-ES, on a rugged reward of too many coordinates for the local models. It
@@ -31,12 +40,13 @@ type evolutionState struct {
 }
 
 // lookForRipples begins an evolution if the reward is rugged along a random line through the best point.
+// If the line inflects at all, another follows once the climb has taken twice the steps.
 func (c *continuous) lookForRipples(rate float64) error {
 	coordinates := c.Climber.Coordinates()
 	if len(coordinates) == 0 { // the climb is in a random subspace
 		coordinates = c.Climber.Free
 	}
-	if c.Rippled = true; len(coordinates) <= mostLocal || c.noisy() || !c.uses(Evolution) {
+	if c.Inspected = true; len(coordinates) <= mostLocal || c.noisy() || !c.uses(Evolution) {
 		return nil
 	}
 	best, _ := c.best()
@@ -49,17 +59,39 @@ func (c *continuous) lookForRipples(rate float64) error {
 	}
 	trials, err := o.Evaluate(points...)
 	trials = slices.DeleteFunc(trials, objective.Trial.Failed)
-	var turns int
-	for k := 2; k < len(trials); k++ {
-		if (trials[k].Cost-trials[k-1].Cost)*(trials[k-1].Cost-trials[k-2].Cost) < 0 {
-			turns++
-		}
+	costs := make([]float64, len(trials))
+	for k, t := range trials {
+		costs[k] = t.Cost
 	}
-	if turns >= leastTurns {
+	slopes := differences(costs)
+	inflections := signChanges(differences(slopes), faintBend*floats.Norm(slopes, math.Inf(1)))
+	if c.Inspected = inflections == 0; signChanges(slopes, 0) >= leastTurns || inflections > leastTurns {
 		e.Last = [2]int{c.Replies.Asked, c.Replies.Asked}
 		c.Evolution = e
 	}
 	return err
+}
+
+func differences(values []float64) (d []float64) {
+	for k := 1; k < len(values); k++ {
+		d = append(d, values[k]-values[k-1])
+	}
+	return d
+}
+
+// signChanges counts those among the values that exceed a floor in size.
+func signChanges(values []float64, floor float64) (count int) {
+	var last float64
+	for _, v := range values {
+		if math.Abs(v) <= floor {
+			continue
+		}
+		if v*last < 0 {
+			count++
+		}
+		last = v
+	}
+	return count
 }
 
 // evolves reports whether the next turn is the evolution's.
@@ -69,7 +101,7 @@ func (c *continuous) evolves() bool {
 		return false
 	}
 	leader := 0
-	if e.Rates[1] > e.Rates[0] {
+	if benefit*e.Rates[1] > e.Rates[0] {
 		leader = 1
 	}
 	return (leader == 1) != (c.Replies.Asked >= retryGrowth*e.Last[1-leader])
@@ -94,19 +126,22 @@ func (c *continuous) evolve() error {
 		}
 	}
 	gain := max(-o.Best.Cost-before, 0)
-	if fall := level - e.Level; fall > gain && !math.IsInf(fall, 1) && e.Level+before < float64(mostBehind)*fall {
+	if fall := level - e.Level; fall > gain && !math.IsInf(fall, 1) && e.Level+before < mostBehind*fall {
 		gain = fall
 	}
-	e.Rates[1], e.Last[1] = gain/float64(max(c.Replies.Asked-asked, 1)), c.Replies.Asked
+	rate := gain / float64(max(c.Replies.Asked-asked, 1))
+	if !math.IsInf(e.Rates[1], 1) {
+		rate = max(rate, e.Rates[1]/benefit)
+	}
+	if e.Rates[1], e.Last[1] = rate, c.Replies.Asked; rate*float64(c.Replies.Asked) < realGain*(before-c.Climber.Origin) {
+		e.Rates[1] = 0
+	}
 	if -o.Best.Cost > before {
 		c.moveTo(e.Subspace.extend(o.Best.Point), -o.Best.Cost)
 	}
 	o.Trials = nil
 	return nil
 }
-
-// mostBehind is the turns that the evolution may need to catch up, for its progress to count.
-const mostBehind = 10
 
 // compare books a step of the climb, which began at a count of queries and a best value.
 func (c *continuous) compare(asked int, before float64) error {
@@ -117,7 +152,7 @@ func (c *continuous) compare(asked int, before float64) error {
 	rate := (value - before) / float64(c.Replies.Asked-asked)
 	if e := c.Evolution; e != nil {
 		e.Rates[0], e.Last[0] = rate, c.Replies.Asked
-	} else if !c.Rippled && c.Climber.Climb.Iteration > 0 {
+	} else if steps := c.Climber.Climb.Iteration; !c.Inspected && steps > 0 && (c.Phase == restarting || c.Phase == climbing && bits.OnesCount(uint(steps)) == 1) {
 		return c.lookForRipples(rate)
 	}
 	return nil
