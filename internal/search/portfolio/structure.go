@@ -114,31 +114,43 @@ func (s *Search) stepStructure() (more bool, err error) {
 	case s.hasDiscrete():
 		v.Descent, v.Deadline = nil, s.Replies.Asked+turnPerCoordinate*len(s.whole.Free())
 		return true, nil
-	case v.Constrained && err == nil && v.Descent.Outcome != sqp.Converged:
-		return false, s.reportNoise()
-	case v.Constrained || err == nil && v.Descent.Outcome == sqp.Converged:
+	case v.Constrained && err != nil:
 		return false, err
+	case v.Constrained || err == nil && v.Descent.Outcome == sqp.Converged:
+		change, differs, err := s.repeatBest()
+		if err != nil || !differs {
+			return false, err
+		}
+		if v.Constrained {
+			s.Replies.Kind, s.Replies.Deviation = replies.Noisy, change
+			s.Notice("the replies are noisy, and under constraints they are not averaged: the result and its feasibility rest on one reply")
+			return false, nil
+		}
 	}
 	*v = structureState{Done: true}
 	return true, nil
 }
 
-// reportNoise asks for the best action again, and says so if its reply differs.
-func (s *Search) reportNoise() error {
+// repeatBest reports whether the best action's reply differs when it is asked again, and by how much the
+// reward does. It first tries a point beside it, which usually shows that there is no noise.
+func (s *Search) repeatBest() (change float64, differs bool, err error) {
+	const step, unexplained = 1e-10, 1e-7 // shares of the way back to the first action, and of the change over that way
 	best := s.Structure.Best
-	if best.Action == nil {
-		return nil
+	if best.Action == nil || s.First == nil {
+		return 0, false, nil
+	}
+	first, _ := s.Replies.Reward(s.First)
+	limits := func(r pool.Reply) []float64 { return slices.Concat(r.Inequalities, r.Equalities) }
+	near, err := s.Pool.Ask(domain.Moved(best.Action, step, domain.Moved(s.First, -1, best.Action)))
+	if err != nil || near[0].Failed() || math.Abs(near[0].Reward-best.Reward) <= unexplained*math.Abs(first-best.Reward) &&
+		slices.EqualFunc(limits(near[0]), limits(best.Reply), func(x, y float64) bool { return math.Abs(x-y) <= unexplained*max(1, math.Abs(x)) }) {
+		return 0, false, err
 	}
 	again, err := s.Pool.Ask(best.Action)
 	if err != nil || again[0].Failed() {
-		return err
+		return 0, false, err
 	}
-	numbers := func(r pool.Reply) []float64 { return slices.Concat([]float64{r.Reward}, r.Inequalities, r.Equalities) }
-	if !slices.EqualFunc(numbers(best.Reply), numbers(again[0]), replies.Same) {
-		s.Replies.Kind, s.Replies.Deviation = replies.Noisy, math.Abs(best.Reward-again[0].Reward)
-		s.Notice("the replies are noisy, and under constraints they are not averaged: the result and its feasibility rest on one reply")
-	}
-	return nil
+	return math.Abs(best.Reward - again[0].Reward), !replies.Same(best.Reward, again[0].Reward) || !slices.EqualFunc(limits(best.Reply), limits(again[0]), replies.Same), nil
 }
 
 // descend takes a step in the real coordinates.
