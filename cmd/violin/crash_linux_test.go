@@ -18,9 +18,9 @@ import (
 )
 
 func init() {
-	// logged notes each query in a file before it answers.
+	// logged notes each query in a file before it answers. A file that its command line named would count as a part of it.
 	roles["logged"] = func(args []string) {
-		log, err := os.OpenFile(args[0], os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o666)
+		log, err := os.OpenFile(args[0]+".calls", os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o666)
 		if err != nil {
 			panic(err)
 		}
@@ -56,12 +56,13 @@ func waitUntil(t *testing.T, what string, done func() bool) {
 
 func TestAHundredKillsLoseNothing(t *testing.T) {
 	const kills, flags = 100, "optimize --dim 20 --budget 1500 --bounds -1:1 --json --out "
-	whole, broken, log := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "log")
+	whole, broken, stem := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "log")
+	log := stem + ".calls"
 	want := decode[searchReport](t, invoke(t, flags+whole+" --", self("hill")...), 0)
 	random := rand.New(rand.NewPCG(1, 1))
 	for range kills {
 		asked, stored := lineCount(log), max(0, lineCount(journalPath(broken))-1)
-		p, target := start(t, flags+broken+" --", self("logged", log)...), asked+random.IntN(4)
+		p, target := start(t, flags+broken+" --", self("logged", stem)...), asked+random.IntN(4)
 		waitUntil(t, "the run goes on", func() bool { return lineCount(log) >= target || lineCount(journalPath(broken)) > want.Queries })
 		time.Sleep(time.Duration(random.IntN(3000)) * time.Microsecond)
 		_ = p.Process.Kill()
@@ -70,7 +71,7 @@ func TestAHundredKillsLoseNothing(t *testing.T) {
 			t.Fatalf("a kill lost %d queries", lost)
 		}
 	}
-	got := decode[searchReport](t, invoke(t, flags+broken+" --", self("logged", log)...), 0)
+	got := decode[searchReport](t, invoke(t, flags+broken+" --", self("logged", stem)...), 0)
 	same := bytes.Equal(backendtest.Must(os.ReadFile(journalPath(whole)))(t), backendtest.Must(os.ReadFile(journalPath(broken)))(t))
 	if !same || !slices.Equal(got.BestAction, want.BestAction) || lineCount(log) > want.Queries+kills {
 		t.Errorf("after %d evaluations got %+v, want %+v", lineCount(log), got, want)

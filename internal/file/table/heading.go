@@ -184,6 +184,9 @@ var unit = regexp.MustCompile(`^(?:[msKWJNVAgh1]|[GMkhdcmµμunp]?(?:m|s|g|l|L|P
 	`(?i:deg ?[cfk]?|(?:degree|radian|rad|second|sec|minute|min|hour|hr|day|week|month|year|yr|meter|metre|gram|volt|unit|count|point|lb)s?|` +
 	`kelvin|celsius|percent|pct|ppm|ppb|rpm|psi|atm|mmhg|db|ft|in|mph|kph|ohm|usd|eur|gbp|a\.?u\.?|unitless|dimensionless|text|string|number))$`)
 
+// faulty matches what stands for a number although it has a stroke as units do: a spreadsheet's error, or a fraction.
+var faulty = regexp.MustCompile(`^(?:#[A-Z]+/.*|[-+]?[0-9.]+/[0-9.]+)$`)
+
 func bracketed(cell string) bool {
 	return strings.HasPrefix(cell, "(") && strings.HasSuffix(cell, ")") || strings.HasPrefix(cell, "[") && strings.HasSuffix(cell, "]")
 }
@@ -195,7 +198,7 @@ func (s *sample) isUnits(r record) bool {
 		cell := clean(field)
 		switch isUnit, numeric := bracketed(cell) && isText(cell) || unit.MatchString(cell), i < len(s.numeric) && s.numeric[i]; {
 		case isMissing(cell), cell == "1", cell == "[1]", cell == "(1)", isUnit && !numeric && isText(cell):
-		case !isText(cell) || !numeric || amount.MatchString(cell) && !strings.Contains(cell, "1/") && !bracketed(cell):
+		case faulty.MatchString(cell), !isText(cell) || !numeric || amount.MatchString(cell) && !strings.Contains(cell, "1/") && !bracketed(cell):
 			return false
 		case isUnit:
 			known++

@@ -153,3 +153,15 @@ func TestOnlyNumbersDecideTheDecimalMarkOfAHistory(t *testing.T) {
 		t.Errorf("got %v, %q and %v", results, told, err)
 	}
 }
+
+func TestAFaultyFirstConstraintIsNotDropped(t *testing.T) {
+	set, err := params.Read(t.Context(), file(t, "name,start\na,0\nb,0\n"), func(string) {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, cell := range []string{"#DIV/0!", "1/2"} {
+		if all, err := set.ReadLinear(t.Context(), file(t, "a,b,high\n"+cell+",1,1\n2,3,4\n5,6,7\n"), 2, func(string) {}); err == nil {
+			t.Errorf("%s gives %v", cell, all)
+		}
+	}
+}
