@@ -268,7 +268,9 @@ func TestSlurmStartsRanks(t *testing.T) {
 	if same(t, folder, alone); r.Device != "cpu, 2 ranks by rows" {
 		t.Errorf("srun ran on %q", r.Device)
 	}
-	interrupt(t, srun, data, hundredSteps+" --lr 1e-5", syscall.SIGKILL)
+	if _, o := interrupt(t, srun, data, hundredSteps+" --lr 1e-5", syscall.SIGKILL); !strings.Contains(o.stderr, "rank 1 has died") {
+		t.Errorf("%+v", o)
+	}
 }
 
 func TestGPUsSumThroughNCCLOrTheHost(t *testing.T) {

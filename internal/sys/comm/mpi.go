@@ -9,19 +9,24 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"io"
 	"time"
 	"unsafe"
 )
 
 // mpi implements Transport on MPI_COMM_WORLD.
-type mpi struct{ rank, size C.int }
+type mpi struct {
+	rank, size int
+	guard      io.Writer
+}
 
 func openMPI() (Transport, error) {
-	var m mpi
-	if C.violin_mpi_open(&m.rank, &m.size) != 0 {
+	var rank, size C.int
+	if C.violin_mpi_open(&rank, &size) != 0 {
 		return nil, errors.New("MPI could not be started for calls from several threads in turn (MPI_THREAD_SERIALIZED)")
 	}
-	return m, nil
+	guard, err := startGuard(int(rank), int(size))
+	return mpi{int(rank), int(size), guard}, err
 }
 
 func failure(code C.int) error {
@@ -31,7 +36,7 @@ func failure(code C.int) error {
 	return fmt.Errorf("MPI failed, as it does when a rank has died: %s", C.GoString(C.violin_mpi_explain(code)))
 }
 
-func (m mpi) Place() (rank, size int) { return int(m.rank), int(m.size) }
+func (m mpi) Place() (rank, size int) { return m.rank, m.size }
 
 // Start passes the address as a number, since MPI keeps it. Go does not move what is on its heap, and Pending holds the memory.
 func (mpi) Start(data []byte, how Combination) (Request, error) {
@@ -58,4 +63,7 @@ func (mpi) Heard() (from int, notice []byte, err error) {
 	return int(reply.rank), notice, failure(C.violin_mpi_receive(unsafe.Pointer(&notice[0]), C.int(len(notice)), reply.rank))
 }
 
-func (mpi) Close(finished bool) { C.violin_mpi_close(C.bool(finished)) }
+func (m mpi) Close(finished bool) {
+	C.violin_mpi_close(C.bool(finished))
+	_, _ = fmt.Fprintln(m.guard) // one that has gone can do no harm
+}
