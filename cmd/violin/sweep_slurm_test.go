@@ -119,7 +119,7 @@ func TestSlurmJobEndsWithAnInterruptedSweep(t *testing.T) {
 func TestSlurmRewardsAsJobSteps(t *testing.T) {
 	gate := putFile(t, "gate", "")
 	folder, reports := filepath.Dir(gate), make(chan string)
-	optimize := strings.Fields("optimize --json --dim 2 --budget 16 --bounds -1:1 --fresh --workers 3 --probes 3 --")
+	optimize := strings.Fields("optimize --json --dim 2 --budget 16 --bounds -1:1 --fresh --workers 3 --probes 3 --sync --")
 	needSlurm(t)
 	go func() {
 		args := slices.Concat([]string{"--quiet", "--ntasks=3"}, self(optimize...), strings.Fields("srun --exact --nodes=1 --ntasks=1"), self("witness", folder))
