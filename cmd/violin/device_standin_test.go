@@ -71,7 +71,8 @@ func TestTheDeviceThatIsNamedIsUsed(t *testing.T) {
 		{smallStep + "cuda:1", "86", "off", "cuda:1", "tiled"},
 		{smallStep + "cuda+tf32", "90", filepath.Join(os.Getenv("LD_LIBRARY_PATH"), "libcublas.so.13"), "cuda:0", "cublas-tf32"},
 		{smallStep + "cuda+tf32", "86", "off", "cuda:0", "tensor-tf32"},
-		{smallStep + "cuda:1+bf16", "80", "", "cuda:1", "tensor-bf16"},
+		{smallStep + "cuda:1+bf16", "80", "", "cuda:1", "cublas-bf16"},
+		{smallStep + "cuda:1+bf16", "80", "off", "cuda:1", "tensor-bf16"},
 		{smallStep + "cuda+tf32", "75", "", "cuda:0", "cublas"},
 		{smallStep + "cuda+bf16", "75", "off", "cuda:0", "tiled"},
 		{largeStep + "auto", "90", "", "cuda:0", "cublas-3xtf32"},
@@ -96,12 +97,12 @@ func TestDevicesListsEveryCard(t *testing.T) {
 	t.Setenv("VIOLIN_CUDA_OFF", "Graphs, uploads")
 	o := invoke(t, "devices --json")
 	found := decode[devicesReport](t, o, 0).Devices
-	if len(found) != 3 || len(found[2].Paths) != 6 {
+	if len(found) != 3 || len(found[2].Paths) != 7 {
 		t.Fatalf("found %+v", found)
 	}
-	failure := found[2].Paths[3].Reason
+	failure := found[2].Paths[4].Reason
 	want := deviceReport{Device: "cuda:1", Usable: true, Kernel: "cublas", Name: "Stand-in 1", Capability: "7.5", Bytes: 2 << 30, Bandwidth: 3_352_320_000_000, Paths: []pathReport{
-		{"formulas", true, ""}, {"tensor", false, "it needs compute capability 8.0"}, {"cublas", true, ""},
+		{"formulas", true, ""}, {"tensor", false, "it needs compute capability 8.0"}, {"cublas", true, ""}, {"cudnn", true, ""},
 		{"endings", false, failure}, {"graphs", false, "VIOLIN_CUDA_OFF names it"}, {"uploads", false, "VIOLIN_CUDA_OFF names it"},
 	}}
 	if !reflect.DeepEqual(found[2], want) || !strings.Contains(failure, "differs from the plain path's") {
