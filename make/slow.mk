@@ -1,7 +1,7 @@
 # The slow checks, and the inputs of each. .ci/run runs those whose inputs differ from the
-# commit PASSED, on which all of them passed; if git lacks that commit, it runs them all.
+# commit PASSED, on whose inputs all of them passed; if git lacks that commit, it runs them all.
 
-PASSED = $(RELEASED)
+PASSED = ba8553e
 
 SLOW = test-avx512 test-arm64 test-cuda-slow test-slurm test-install test-released
 

@@ -20,12 +20,13 @@ func TestPeerGymnasiumBridge(t *testing.T) {
 	for _, c := range []struct {
 		name, flags string
 		least       number
-	}{{"Pendulum-v1", "--episodes 12 --eval-episodes 30", -200}, {"CartPole-v1", "--episodes 14 --eval-episodes 3", 150}} {
+		seeds       int // about one CartPole run in eight is still poor by then, and rounding decides which
+	}{{"Pendulum-v1", "--episodes 12 --eval-episodes 30", -200, 3}, {"CartPole-v1", "--episodes 14 --eval-episodes 3", 150, 7}} {
 		var returns []number
-		for seed := range 3 {
+		for seed := range c.seeds {
 			returns = append(returns, decode[rlReport](t, through(fmt.Sprint("--width 64 --ensemble 2 --seed ", seed, " ", c.flags), c.name), 0).MeanReturn)
 		}
-		if slices.Sort(returns); !(returns[1] > c.least) {
+		if slices.Sort(returns); !(returns[c.seeds/2] > c.least) {
 			t.Errorf("%s: the returns are %v", c.name, returns)
 		}
 	}
