@@ -112,7 +112,7 @@ func TestDevicesListsEveryCard(t *testing.T) {
 		t.Errorf("the notice is %q", o.stderr)
 	}
 	t.Setenv("VIOLIN_CUDA_OFF", "all")
-	if o := invoke(t, "devices"); strings.Count(o.stdout, "off: VIOLIN_CUDA_OFF names it") != 12 || !strings.Contains(o.stdout, "tiled kernels") || o.stderr != "" {
+	if o := invoke(t, "devices"); strings.Count(o.stdout, "off: VIOLIN_CUDA_OFF names it") != 14 || !strings.Contains(o.stdout, "tiled kernels") || o.stderr != "" {
 		t.Errorf("with all paths off, devices gave %+v", o)
 	}
 }
