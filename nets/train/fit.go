@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/violin/violin/engine/trainer"
@@ -57,13 +57,17 @@ func (t *task) fit(ctx context.Context, data *Data) (Result, error) {
 	}
 	failure = errors.Join(failure, saved.write(stopped))
 	t.close()
-	runtime.GC() // the model is built in the memory that the optimiser had
+	// Each stage gives its pages back before the next takes its own, so that none outgrows the training.
+	// Pages that were only collected would still count, whenever a larger array does not fit among them.
+	debug.FreeOSMemory()
 	if r.Model, r.parts, err = t.model(data); err == nil && stopped != Interrupted && len(t.validation) > 0 {
+		debug.FreeOSMemory()
 		var held *Predictions
 		if held, err = evaluate(context.WithoutCancel(ctx), t.Backend, r.Model, r.parts, t.givenClass(), t.set, t.validation, t.labels, nil); err == nil {
 			r.Scores, r.Classification = held.Scores, held.Classification
 		}
 	}
+	debug.FreeOSMemory()
 	if err != nil {
 		return Result{}, errors.Join(failure, err)
 	}
