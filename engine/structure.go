@@ -126,7 +126,7 @@ func (f *Function) Fix(rows int) (*Function, error) {
 // step gets its own slice. Any further inputs stay the same throughout. The loop
 // gives the last carries, then the other outputs of f stacked over the steps.
 //
-// A gradient stores each step's carries, and those of its products that are not much larger.
+// A gradient stores each step's carries, and those of its products that are small, or not much larger.
 // It computes the rest again.
 func (f *Function) Loop(steps, carries, sequences int) (*Function, error) {
 	return f.restructure(nil, func(d derivation) (_, _ []*ir.Node) {

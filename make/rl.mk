@@ -5,6 +5,6 @@ MUJOCO = $$(scripts/conda-env mujoco python=3.12 gymnasium mujoco-python imageio
 
 .PHONY: bench-rl
 
-# TASKS, such as "Hopper-v5 Reacher-v5", replaces the default list.
+# TASKS, such as "Hopper-v5 Reacher-v5", replaces the default list. It may hold --seeds N and --no-peers.
 bench-rl: build
 	@OMP_NUM_THREADS=1 PYTHONPATH=bench $(MUJOCO) bench/rl/rl.py $(TASKS)

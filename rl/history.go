@@ -3,7 +3,6 @@ package rl
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/violin/violin/internal/file/journal"
@@ -15,21 +14,26 @@ const journalFormat = "violin rl journal"
 // record is a line of the journal. It holds an episode or a policy.
 type record struct {
 	Episode *Episode `json:"episode,omitempty"`
-	// Policy holds the parameters that were planned from the first After episodes.
+	// Predicted is the episode's entry in Result.Predictions.
+	Predicted *float64 `json:"predicted,omitempty"`
+	// Retries is as in a turn.
+	Retries int `json:"retries,omitempty"`
+	// Policy holds the parameters that came of the first After episodes.
 	Policy [][]float64 `json:"policy,omitempty"`
 	After  int         `json:"after,omitempty"`
 }
 
 // history is all that a run remembers.
 type history struct {
-	journal  *journal.Journal[record]
-	episodes []Episode
-	policies map[int]nets.Policy // by the number of episodes that each learned from
-	stored   int                 // the most episodes that a policy in the journal learned from
+	journal     *journal.Journal[record]
+	episodes    []Episode
+	predictions map[int]float64
+	retried     map[int]int         // for an episode whose policy had played before, the first that it played
+	policies    map[int]nets.Policy // by the number of episodes that each learned from
 }
 
 func (u *setup) openHistory() (*history, error) {
-	h := &history{policies: map[int]nets.Policy{0: u.first}}
+	h := &history{policies: map[int]nets.Policy{0: u.first}, predictions: map[int]float64{}, retried: map[int]int{}}
 	if u.Journal == "" {
 		return h, nil
 	}
@@ -68,7 +72,7 @@ func (h *history) restore(r record, spec Spec, kinds []nets.Policy) error {
 		}
 		policy := kinds[max(slices.IndexFunc(kinds, func(p nets.Policy) bool { return len(p.Values) == len(r.Policy) }), 0)]
 		policy.Values = r.Policy
-		h.policies[r.After], h.stored = policy, max(h.stored, r.After)
+		h.policies[r.After] = policy
 		return spec.Accepts(policy)
 	}
 	e := *r.Episode
@@ -77,27 +81,32 @@ func (h *history) restore(r record, spec Spec, kinds []nets.Policy) error {
 		slices.ContainsFunc(e.Observations, lengthIsNot(spec.ObservationDim)) || slices.ContainsFunc(e.Actions, lengthIsNot(len(spec.ActionLow))) {
 		return errors.New("the lengths of its observations, actions and rewards do not agree")
 	}
-	h.episodes = append(h.episodes, e)
-	return nil
-}
-
-func (h *history) addEpisode(e Episode) error {
-	h.episodes = append(h.episodes, e)
-	return h.journal.Append(record{Episode: &e})
-}
-
-// store adds the policy that learned from so many episodes to the journal.
-func (h *history) store(after int) error {
-	h.stored = max(h.stored, after)
-	return h.journal.Append(record{Policy: h.policies[after].Values, After: after})
-}
-
-// storeLatest stores the latest policy, unless the journal has it.
-func (h *history) storeLatest() error {
-	if latest := slices.Max(slices.Collect(maps.Keys(h.policies))); latest > h.stored {
-		return h.store(latest)
+	if _, chained := h.retried[r.Retries-1]; chained || r.Retries < 0 || r.Retries > len(h.episodes) {
+		return errors.New("it retries no policy of the episodes before it")
 	}
+	h.remember(r)
 	return nil
+}
+
+func (h *history) remember(r record) {
+	if r.Predicted != nil {
+		h.predictions[len(h.episodes)] = *r.Predicted
+	}
+	if r.Retries > 0 {
+		h.retried[len(h.episodes)] = r.Retries - 1
+	}
+	h.episodes = append(h.episodes, *r.Episode)
+}
+
+func (h *history) addEpisode(r record) error {
+	h.remember(r)
+	return h.journal.Append(r)
+}
+
+// store keeps the policy that came of so many episodes.
+func (h *history) store(policy nets.Policy, after int) error {
+	h.policies[after] = policy
+	return h.journal.Append(record{Policy: policy.Values, After: after})
 }
 
 // policyAfter returns the latest policy that learned from no more than count episodes.

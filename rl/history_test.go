@@ -70,6 +70,24 @@ func TestJournalOfVersion1(t *testing.T) {
 	}
 }
 
+func TestAJournalKeepsPredictionsAndRetrials(t *testing.T) {
+	sample := string(must(os.ReadFile("testdata/version1_predicted.jsonl")))
+	open := func(text string) (*history, error) {
+		u := must(Settings{Width: 1, Journal: filepath.Join(t.TempDir(), "journal")}.setup(slider().spec))
+		must(0, os.WriteFile(u.Journal, []byte(text), 0o666))
+		return u.openHistory()
+	}
+	h := must(open(sample))
+	must(0, h.journal.Close())
+	if !reflect.DeepEqual(h.predictions, map[int]float64{1: -0.75}) || !reflect.DeepEqual(h.trials(2), trials{0: {-0.3125, -1}}) {
+		t.Errorf("the predictions are %v, and the trials %v", h.predictions, h.trials(2))
+	}
+	for _, retries := range []string{"2", "-1"} {
+		_, err := open(strings.Replace(sample, `"retries":1`, `"retries":`+retries, 1))
+		wantError(t, err, "retries no policy")
+	}
+}
+
 // A round with a snapshot behind it looks at its context less often than all the rounds before it did.
 func TestASnapshotSparesTheEarlierRounds(t *testing.T) {
 	s := Settings{Width: 2, Ensemble: 1, Journal: filepath.Join(t.TempDir(), "journal")}

@@ -47,7 +47,7 @@ func TestUnknownEnvironments(t *testing.T) {
 				s[0] += 0.05 * s[1]
 				return 1, numtest.Far(s[0], 0, 0.3)
 			},
-		}, 8, 200},
+		}, 4, 200},
 		"one step that always ends": {&scripted{
 			spec: Spec{ObservationDim: 1, ActionLow: []float64{-2}, ActionHigh: []float64{2}, Horizon: 1}, start: uniform(1),
 			step: func(s, a []float64) (float64, bool) { return -(a[0] - s[0]) * (a[0] - s[0]), true },
@@ -67,10 +67,10 @@ func TestUnknownEnvironments(t *testing.T) {
 	}
 }
 
-// wantMedian learns with small nets from three seeds, and holds their median return to a target.
+// wantMedian learns with small nets from five seeds, and holds their median return to a target.
 func wantMedian(t *testing.T, env *scripted, s Settings, target float64) {
 	var means []float64
-	for seed := range uint64(3) {
+	for seed := range uint64(5) {
 		s.Seed, s.Width, s.Ensemble, env.seeds = seed, 32, 2, nil
 		result := must(Learn(t.Context(), env, s))
 		if len(env.seeds) != s.Episodes || len(result.Returns) != s.Episodes || slices.Min(env.seeds) < 1e6 {
@@ -79,7 +79,7 @@ func wantMedian(t *testing.T, env *scripted, s Settings, target float64) {
 		means = append(means, meanReturn(t, env, result.Policy, 20))
 	}
 	slices.Sort(means)
-	if t.Log(means); !(means[1] >= target) {
+	if t.Log(means); !(means[2] >= target) {
 		t.Errorf("the mean returns are %v, want %v", means, target)
 	}
 }
@@ -100,7 +100,7 @@ func TestUnstableSystems(t *testing.T) {
 					advance(s, a[0])
 					return -cost, false
 				},
-			}, Settings{Episodes: 8}, -30)
+			}, Settings{Episodes: 8}, -10)
 		})
 	}
 }

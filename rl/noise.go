@@ -3,6 +3,8 @@ package rl
 import (
 	"math"
 	"math/rand/v2"
+
+	"gonum.org/v1/gonum/floats"
 )
 
 func white(random *rand.Rand, dim int) func() []float64 {
@@ -28,5 +30,22 @@ func pink(random *rand.Rand, dim int) func() []float64 {
 			draws[i%dim] += parts[i] / math.Sqrt(float64(len(memories)))
 		}
 		return draws
+	}
+}
+
+// recording lets several readers have the same draws.
+type recording struct {
+	draw  func() []float64
+	drawn [][]float64
+}
+
+// fromStart returns a reader of the draws, times a factor.
+func (r *recording) fromStart(factor float64) func() []float64 {
+	next := 0
+	return func() []float64 {
+		if next++; next > len(r.drawn) {
+			r.drawn = append(r.drawn, r.draw())
+		}
+		return floats.ScaleTo(make([]float64, len(r.drawn[0])), factor, r.drawn[next-1])
 	}
 }

@@ -8,7 +8,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/violin/violin/internal/compiler/ir"
+	"gorgonia.org/tensor"
+
+	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/numeric/scaling"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/rl/internal/dynamics"
@@ -42,7 +44,7 @@ func Plan(ctx context.Context, spec Spec, models []nets.Model, s Settings) (nets
 		}
 		u.Lookahead = min(cmp.Or(s.Lookahead, wholeLookahead), spec.Horizon)
 	}
-	model, err := dynamics.Given(models, (*ir.Func)(s.Reward), ir.Float32, spec.ObservationDim, len(spec.ActionLow))
+	model, err := dynamics.Given(models, s.Reward, tensor.Float32, spec.ObservationDim, len(spec.ActionLow))
 	if err != nil {
 		return nets.Policy{}, err
 	}
@@ -93,7 +95,7 @@ func (u *setup) improve(ctx context.Context, policy nets.Policy, model *dynamics
 		}
 	}
 	best, err := policyopt.Maximize(ctx, policyopt.Problem{
-		System: system, Members: model.Members, RewardUnit: model.RewardUnit, Device: u.device,
+		System: system, Members: model.Members, RewardUnit: model.RewardUnit, Backend: u.Backend,
 		Start: func(random *rand.Rand) []float64 {
 			pool := standard[random.IntN(len(standard))]
 			return pool[random.IntN(len(pool))]
@@ -143,25 +145,11 @@ func checkContinuous(policy nets.Policy) error {
 
 // newSystem puts a policy in a world. units, unless it is nil, turns the world's
 // states into the policy's observations.
-func newSystem(policy nets.Policy, step *ir.Func, units *scaling.Map, horizon int) (rollout.System, error) {
+func newSystem(policy nets.Policy, step *engine.Function, units *scaling.Map, horizon int) (rollout.System, error) {
 	if err := checkContinuous(policy); err != nil {
 		return rollout.System{}, err
 	}
-	system, err := rollout.NewSystem(policy, step, horizon)
-	if err != nil || units == nil {
-		return system, err
-	}
-	b := ir.NewBuilder(step.DType())
-	inputs := b.InputsLike(system.Mean.Inputs(), "")
-	observation := b.Add(b.Mul(inputs[0], constant(b, units.Scale)), constant(b, units.Shift))
-	system.Mean, err = b.Func(inputs, b.Call(system.Mean, append([]*ir.Node{observation}, inputs[1:]...)...))
-	return system, err
-}
-
-// constant has a value for each coordinate, and is a scalar if they are alike.
-func constant(b *ir.Builder, values []float64) *ir.Node {
-	if slices.Min(values) == slices.Max(values) {
-		return b.Scalar(values[0])
-	}
-	return b.Const(values, ir.ShapeOf(len(values)))
+	actor, err := rollout.NewActor(policy)
+	actor.Units = units
+	return rollout.System{Actor: actor, World: step, Horizon: horizon}, err
 }

@@ -6,9 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/backend/cpu"
-	"github.com/violin/violin/internal/compiler/ir"
+	"gorgonia.org/tensor"
+
 	"github.com/violin/violin/internal/numeric/scaling"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/rl/internal/policyopt"
@@ -45,7 +44,7 @@ func Reinforce(ctx context.Context, env Environment, s Settings) (Result, error)
 	if err != nil {
 		return Result{}, err
 	}
-	defer r.session.Free()
+	defer r.climber.Close()
 	for err == nil && !r.spent() {
 		err = r.round(ctx, env)
 	}
@@ -61,8 +60,7 @@ type reinforcer struct {
 	flat    []float64 // shares its memory with trained.Values
 	outputs int       // of its net
 	units   *scaling.Map
-	adam    policyopt.Adam
-	session *backend.Session
+	climber policyopt.Climber
 }
 
 func newReinforcer(u *setup) (*reinforcer, error) {
@@ -77,16 +75,16 @@ func newReinforcer(u *setup) (*reinforcer, error) {
 	}
 	r.trained.Values = rollout.Split(r.flat, u.first.Values)
 	r.result.Policy = r.trained
-	mean, err := scoring(r.trained).Mean()
+	actor, err := rollout.NewActor(scoring(r.trained))
 	if err != nil {
 		return nil, err
 	}
-	r.outputs = mean.Class.Function().Outputs()[0][0]
-	gradient, err := rollout.System{Mean: (*ir.Func)(mean.Class.Function()), Policy: scoring(r.trained)}.Reinforce()
+	r.outputs = actor.ActionDim()
+	loss, err := actor.Reinforce()
 	if err != nil {
 		return nil, err
 	}
-	r.session, err = backend.Open(cpu.OrDefault(nil), gradient)
+	r.climber, err = policyopt.NewClimber(loss, r.flat, nil)
 	return r, err
 }
 
@@ -125,25 +123,23 @@ func (r *reinforcer) update(states, noise [][]float64, weights []float64) error 
 	if r.units == nil && r.Policy == nil {
 		r.units = new(scaling.Measure(states).Invertible())
 	}
-	stateColumns, noiseColumns := make([]float64, len(states)*len(states[0])), make([]float64, len(noise)*len(noise[0]))
-	for i, state := range states {
-		if r.units != nil {
-			state = r.units.Standard(state)
-		}
-		rollout.SetColumn(stateColumns, i, state)
-		rollout.SetColumn(noiseColumns, i, noise[i])
+	for i := 0; r.units != nil && i < len(states); i++ {
+		states[i] = r.units.Standard(states[i])
 	}
-	gradients, err := r.session.Floats(len(states), append(slices.Clone(r.trained.Values), stateColumns, noiseColumns, weights)...)
-	if err != nil {
-		return err
+	matrix := func(rows [][]float64) tensor.Tensor {
+		return tensor.New(tensor.WithBacking(slices.Concat(rows...)), tensor.WithShape(len(rows), len(rows[0])))
 	}
 	updates := float64(len(r.result.Returns)) / reinforceBatch
 	inputs := len(states[0])
 	if r.Policy == nil {
 		inputs = max(inputs, r.Width)
 	}
-	_, err = r.adam.Step(r.flat, slices.Concat(gradients...), policyopt.RateFor(reinforceRate, inputs)/math.Sqrt(1+updates/reinforceSettling))
-	if err == nil && r.units != nil {
+	rate := policyopt.RateFor(reinforceRate, inputs) / math.Sqrt(1+updates/reinforceSettling)
+	if _, err := r.climber.Climb(rate, matrix(states), matrix(noise), tensor.New(tensor.WithBacking(weights), tensor.WithShape(len(weights)))); err != nil {
+		return err
+	}
+	flat, err := r.climber.Policy()
+	if copy(r.flat, flat); err == nil && r.units != nil {
 		r.result.Policy, err = rescaled(r.trained, *r.units)
 	}
 	return err

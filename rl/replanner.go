@@ -1,8 +1,10 @@
 package rl
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -30,18 +32,66 @@ const (
 // replanner is the method for a policy that the user gives, as the paper states it. Each round
 // fits models afresh, finds the best policy under them by whole rollouts, and plays one
 // episode with that policy and one with the policy before it.
-type replanner struct{ *run }
-
-func (r replanner) explorer(ctx context.Context, episode int) (nets.Policy, func() []float64, error) {
-	learnedFrom := episode
-	if episode%roundEpisodes == 1 {
-		learnedFrom = max(episode-1-roundEpisodes, 0)
-	}
-	policy, err := r.policy(ctx, learnedFrom)
-	return policy, white(r.random(noiseStream, episode), len(r.spec.ActionLow)), err
+type replanner struct {
+	*run
+	model  *dynamics.Model
+	fitted int // the episodes that it was fitted to
+	view   *outlook
 }
 
-func (r replanner) policy(ctx context.Context, count int) (nets.Policy, error) {
+// learnedFrom returns the number of episodes behind the policy that plays one.
+func learnedFrom(episode int) int {
+	if episode%roundEpisodes == 1 {
+		return max(episode-1-roundEpisodes, 0)
+	}
+	return episode
+}
+
+func (r *replanner) explorer(ctx context.Context, episode int) (turn, error) {
+	policy, err := r.policy(ctx, learnedFrom(episode))
+	if err == nil {
+		err = r.fit(ctx, episode/roundEpisodes*roundEpisodes)
+	}
+	return turn{policy: policy, noise: white(r.random(noiseStream, episode), len(r.spec.ActionLow))}, err
+}
+
+func (r *replanner) outlook() (_ *outlook, err error) {
+	if r.view == nil && r.model != nil {
+		if r.view, err = r.newOutlook(r.model.Step, &r.model.Units); err == nil {
+			r.view.Fit = r.model.Fit
+		}
+	}
+	return r.view, err
+}
+
+func (r *replanner) finish(ctx context.Context) (nets.Policy, error) {
+	latest, err := r.policy(ctx, len(r.episodes))
+	if err != nil || len(r.predictions) == 0 {
+		return latest, err
+	}
+	if err := r.fit(ctx, len(r.episodes)); err != nil {
+		return latest, err
+	}
+	tried := map[int]nets.Policy{}
+	played := r.trials(len(r.episodes))
+	for _, episode := range played.best(slices.Collect(maps.Keys(played))) {
+		tried[episode] = r.policyAfter(learnedFrom(episode))
+	}
+	o, err := r.outlook()
+	if err != nil {
+		return latest, err
+	}
+	return r.best(o, latest, tried, len(r.episodes))
+}
+
+func (r *replanner) close() error {
+	r.view.close()
+	r.view = nil
+	return nil
+}
+
+// policy returns the one that the first count episodes give, and adds it to the history.
+func (r *replanner) policy(ctx context.Context, count int) (nets.Policy, error) {
 	if policy, planned := r.policies[count]; planned {
 		return policy, nil
 	}
@@ -51,33 +101,45 @@ func (r replanner) policy(ctx context.Context, count int) (nets.Policy, error) {
 	if err != nil {
 		return policy, fmt.Errorf("planning after episode %d: %w", count, err)
 	}
-	r.policies[count] = policy
-	return policy, r.store(count)
+	return policy, r.store(policy, count)
 }
 
 // replan is lines 3 and 4 of Algorithm 2.
-func (u *setup) replan(ctx context.Context, policy nets.Policy, episodes []Episode) (nets.Policy, error) {
-	random := u.random(planStream, len(episodes))
-	known, err := u.knownStarts(random)
-	if err != nil {
-		return policy, err
-	}
-	replay := u.replay(episodes)
-	model, err := u.fitAfresh(ctx, replay, known, random)
-	if err != nil {
+func (r *replanner) replan(ctx context.Context, policy nets.Policy, episodes []Episode) (nets.Policy, error) {
+	random := r.random(planStream, len(episodes))
+	known, err := r.knownStarts(random)
+	if err = cmp.Or(err, r.fit(ctx, len(episodes))); err != nil {
 		return policy, err
 	}
 	// Rollouts also begin along the episodes if they are shorter than an episode, or if a
 	// handful of first observations is all that is known of the start.
-	firsts, visited := startingStates(episodes, replay.Episodes)
+	firsts, visited := startingStates(episodes, r.replay(episodes).Episodes)
 	pools := [][][]float64{known}
 	if known == nil {
 		pools[0] = firsts
 	}
-	if known == nil || min(u.Lookahead, policyopt.ShortHorizon) < u.spec.Horizon {
-		pools = append(pools, spreadOut(visited, model.Units, random))
+	if known == nil || min(r.Lookahead, policyopt.ShortHorizon) < r.spec.Horizon {
+		pools = append(pools, spreadOut(visited, r.model.Units, random))
 	}
-	return u.improve(ctx, policy, model, pools, random)
+	return r.improve(ctx, policy, r.model, pools, random)
+}
+
+// fit makes the model that of the first count episodes.
+func (r *replanner) fit(ctx context.Context, count int) error {
+	if count == r.fitted {
+		return nil
+	}
+	random := r.random(learnerStream, count)
+	known, err := r.knownStarts(random)
+	if err != nil {
+		return err
+	}
+	model, err := r.fitAfresh(ctx, r.replay(r.episodes[:count]), known, random)
+	if err != nil {
+		return err
+	}
+	r.model, r.fitted = model, count
+	return r.close()
 }
 
 func (u *setup) fitAfresh(ctx context.Context, replay dynamics.Replay, starts [][]float64, random *rand.Rand) (*dynamics.Model, error) {

@@ -6,10 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"gorgonia.org/tensor"
+
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/backend/cpu"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/rl/internal/dynamics"
 	"github.com/violin/violin/rl/internal/rollout"
@@ -51,11 +51,11 @@ func NewReturn(policy nets.Policy, r Rollouts) (*Return, error) {
 		return nil, fmt.Errorf("rollouts need a positive horizon, some starts, and noise for all or none, not %d, %d and %d", r.Horizon, len(r.Starts), len(r.Noise))
 	}
 	states, actions := mean.Class.Dim(), mean.Class.Function().Outputs()[0][0]
-	dtype := ir.Float64
+	dtype := tensor.Float64
 	if len(r.Dynamics) > 0 && r.Dynamics[0].Check() == nil {
-		dtype = (*ir.Func)(r.Dynamics[0].Class.Function()).DType()
+		dtype = r.Dynamics[0].Class.Function().Dtype()
 	}
-	model, err := dynamics.Given(r.Dynamics, (*ir.Func)(r.Reward), dtype, states, actions)
+	model, err := dynamics.Given(r.Dynamics, r.Reward, dtype, states, actions)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func NewReturn(policy nets.Policy, r Rollouts) (*Return, error) {
 	if err := r.fill(batch, states, r.Horizon*actions); err != nil {
 		return nil, err
 	}
-	objective := &rollout.Objective{System: system, Device: cpu.OrDefault((*backend.Handle)(r.Backend)), Members: model.Members, Batch: batch}
+	objective := &rollout.Objective{System: system, Backend: r.Backend, Members: model.Members, Batch: batch}
 	return &Return{objective, policy.Values}, nil
 }
 

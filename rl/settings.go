@@ -8,9 +8,6 @@ import (
 	"math/rand/v2"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/backend/cpu"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/rl/internal/dynamics"
 )
@@ -73,17 +70,16 @@ const (
 	defaultEnsemble = 4
 	// wholeLookahead ends a rollout before a model's errors, which compound, take it over.
 	wholeLookahead = 100
-	// shortLookahead bounds a rollout that ends in a value, which is compiled step by step.
+	// shortLookahead bounds a rollout that ends in a value, so that a batch has room for several.
 	shortLookahead = 32
 )
 
 // setup is the settings, checked and with their defaults filled in.
 type setup struct {
 	Settings
-	given  Settings // without the defaults
-	spec   Spec
-	first  nets.Policy
-	device backend.Device
+	given Settings // without the defaults
+	spec  Spec
+	first nets.Policy
 }
 
 func (s Settings) setup(spec Spec) (*setup, error) {
@@ -93,10 +89,10 @@ func (s Settings) setup(spec Spec) (*setup, error) {
 	if min(s.Episodes, s.Steps, s.Width, s.Ensemble, s.Lookahead) < 0 {
 		return nil, fmt.Errorf("episodes, steps, width, ensemble and lookahead must not be negative, but are %d, %d, %d, %d and %d", s.Episodes, s.Steps, s.Width, s.Ensemble, s.Lookahead)
 	}
-	if err := dynamics.Check(s.Dynamics, (*ir.Func)(s.Reward), spec.ObservationDim, len(spec.ActionLow)); err != nil {
+	if err := dynamics.Check(s.Dynamics, s.Reward, spec.ObservationDim, len(spec.ActionLow)); err != nil {
 		return nil, err
 	}
-	u := &setup{Settings: s.withDefaults(spec), given: s, spec: spec, device: cpu.OrDefault((*backend.Handle)(s.Backend))}
+	u := &setup{Settings: s.withDefaults(spec), given: s, spec: spec}
 	if err := u.checkRoom(); err != nil {
 		return nil, err
 	}
@@ -132,8 +128,8 @@ func shallowWidth(spec Spec) int { return max(leastWidth, widthPerDim*spec.Obser
 // modelSettings describes the models whose dynamics have these hidden layers.
 func (u *setup) modelSettings(hidden []int) dynamics.Settings {
 	return dynamics.Settings{
-		States: u.spec.ObservationDim, Actions: u.spec.actions(), Dynamics: u.Dynamics, Reward: (*ir.Func)(u.Reward),
-		Hidden: hidden, Members: u.Ensemble, Device: u.device,
+		States: u.spec.ObservationDim, Actions: u.spec.actions(), Dynamics: u.Dynamics, Reward: u.Reward,
+		Hidden: hidden, Members: u.Ensemble, Backend: u.Backend,
 	}
 }
 

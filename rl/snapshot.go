@@ -9,22 +9,28 @@ import (
 	"slices"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/file/snapshot"
 	"github.com/violin/violin/internal/sys/raw"
+	"github.com/violin/violin/rl/internal/dynamics"
 )
 
 // snapshotVersion must rise whenever the meaning of the learner's state changes.
-const snapshotVersion = 1
+const snapshotVersion = 2
+
+// hostState is what the learner keeps in main memory. A policy goes by the episode that it plays.
+type hostState struct {
+	Policies map[int][][]float64
+	Fit      dynamics.Fit
+}
 
 // newDigest hashes the settings that shape the learner, and then the episodes.
 func (l *learner) newDigest(episodes []Episode) hash.Hash {
 	settings := fmt.Sprintln(snapshotVersion, l.Seed, l.spec, l.Width, l.Ensemble, l.Lookahead)
 	if l.Reward != nil {
-		settings += (*ir.Func)(l.Reward).String()
+		settings += l.Reward.String()
 	}
 	if l.Dynamics != nil {
-		settings += (*ir.Func)(l.Dynamics.Function()).String()
+		settings += l.Dynamics.Function().String()
 	}
 	digest := snapshot.NewDigest(settings)
 	for _, e := range episodes {
@@ -55,8 +61,12 @@ func (l *learner) save() {
 		return
 	}
 	addTo(l.digest, l.episodes[l.seen-1])
+	state := hostState{map[int][][]float64{l.seen: l.latest.Values}, l.view.Fit}
+	for episode, policy := range l.tried {
+		state.Policies[episode] = policy.Values
+	}
 	snapshot.Save(l.Journal, snapshot.Header{Used: l.seen, Digest: l.digest.Sum(nil)}, func(to *gob.Encoder) error {
-		return cmp.Or(to.Encode(l.policies[l.seen].Values), to.Encode(l.units), l.eachArray(func(array *engine.Array, data []byte) error {
+		return cmp.Or(to.Encode(state), l.eachArray(func(array *engine.Array, data []byte) error {
 			_, err := array.ReadAt(data, 0)
 			return cmp.Or(err, to.Encode(data))
 		}))
@@ -77,9 +87,8 @@ func (l *learner) restore() error {
 	if !bytes.Equal(digest.Sum(nil), header.Digest) {
 		return nil
 	}
-	policy := l.first
-	policy.Values = nil
-	if err := cmp.Or(from.Decode(&policy.Values), from.Decode(&l.units), l.eachArray(func(array *engine.Array, data []byte) error {
+	var state hostState
+	if err := cmp.Or(from.Decode(&state), l.eachArray(func(array *engine.Array, data []byte) error {
 		err := from.Decode(&data)
 		if err == nil {
 			_, err = array.WriteAt(data, 0)
@@ -88,6 +97,12 @@ func (l *learner) restore() error {
 	})); err != nil {
 		return fmt.Errorf("%s cannot be used, and may be deleted: %w", l.Journal+snapshot.Suffix, err)
 	}
-	l.seen, l.digest, l.policies[header.Used] = header.Used, digest, policy
+	for episode, values := range state.Policies {
+		policy := l.first
+		policy.Values = values
+		l.tried[episode] = policy
+	}
+	l.seen, l.digest, l.latest, l.view.Fit = header.Used, digest, l.tried[header.Used], state.Fit
+	delete(l.tried, l.seen)
 	return nil
 }

@@ -1,6 +1,6 @@
 """Run `violin rl` with its default flags on Gymnasium's tasks, beside SAC at the same number of real steps.
 
-Each run has one core, and as many run at once as there are cores. It prints one JSON object a task.
+Each run has one core, and as many run at once as there are cores. It prints one JSON object for each task and method.
 """
 
 import argparse
@@ -18,21 +18,29 @@ import sac
 ROOT = Path(__file__).resolve().parents[2]
 
 
+# No default was chosen on these. Tune on others.
+FIRST_SEED = 1000
+
+
 @dataclass(frozen=True)
 class Task:
-    flags: str
-    seeds: int = 5
-    peer: bool = True
+    budget: str
+    evaluations: int = 10
+    # SAC runs once for each of these numbers of updates after a real step. Its default is 1.
+    peer_updates: tuple[int, ...] = (1,)
 
 
 TASKS = {
+    "Walker2d-v5": Task("--steps 30000"),
+    "InvertedDoublePendulum-v5": Task("--steps 10000"),
+    "MountainCarContinuous-v0": Task("--episodes 20"),
     "HalfCheetah-v5": Task("--episodes 30"),
     "Hopper-v5": Task("--steps 30000"),
-    "Reacher-v5": Task("--episodes 40"),
+    "Reacher-v5": Task("--episodes 40", peer_updates=(1, 10)),
     "CartPole-v1": Task("--episodes 30"),
-    "Pendulum-v1": Task("--episodes 16 --eval-episodes 100", seeds=10, peer=False),
-    "Walker2d-v5": Task("--steps 30000", peer=False),
-    "Swimmer-v5": Task("--episodes 30", peer=False),
+    "Pendulum-v1": Task("--episodes 16", evaluations=100, peer_updates=(1, 10)),
+    "Swimmer-v5": Task("--episodes 30"),
+    "Ant-v5": Task("--steps 30000"),
 }
 
 
@@ -44,39 +52,44 @@ class Run:
 
 
 def learn(name: str, seed: int) -> Run:
-    bridge = [sys.executable, str(ROOT / "examples/gymnasium/bridge.py"), name]
-    command = [str(ROOT / "bin/violin"), "rl", "--json", "--device", "cpu", "--seed", str(seed), *TASKS[name].flags.split(), "--", *bridge]
-    report = json.loads(subprocess.check_output(command, env=os.environ | {"GOMAXPROCS": "1"}))
+    task, bridge = TASKS[name], [sys.executable, str(ROOT / "examples/gymnasium/bridge.py"), name]
+    flags = f"--json --device cpu --seed {seed} {task.budget} --eval-episodes {task.evaluations}"
+    report = json.loads(subprocess.check_output([str(ROOT / "bin/violin"), "rl", *flags.split(), "--", *bridge], env=os.environ | {"GOMAXPROCS": "1"}))
     run = Run(report["mean_return"], report["steps"], report["seconds"])
     print(name, "seed", seed, run, file=sys.stderr)
     return run
 
 
-def summary(returns: list[float], seconds: list[float]) -> dict[str, float | list[float]]:
-    return {"median": round(median(returns), 2), "returns": [round(x, 2) for x in returns], "most_seconds": round(max(seconds))}
+def peer(name: str, steps: int, seed: int, updates: int) -> Run:
+    mean_return, seconds = sac.score(name, steps, seed, updates, TASKS[name].evaluations)
+    return Run(mean_return, steps, seconds)
+
+
+def show(name: str, method: str, runs: list[Run]) -> None:
+    returns = [round(run.mean_return, 2) for run in runs]
+    line = {"name": name, "budget": TASKS[name].budget, "method": method, "median": median(returns), "returns": returns}
+    print(json.dumps(line | {"steps": median(run.steps for run in runs), "most_seconds": round(max(run.seconds for run in runs))}), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", help=f"some of {', '.join(TASKS)} (default: all)")
-    names = parser.parse_args().tasks or list(TASKS)
-    if unknown := set(names) - set(TASKS):
+    parser.add_argument("--seeds", type=int, default=5, help="runs of each task")
+    parser.add_argument("--no-peers", action="store_true", help="leave out SAC, which takes hours")
+    args = parser.parse_args()
+    if unknown := set(args.tasks) - set(TASKS):
         parser.error(f"unknown tasks: {', '.join(sorted(unknown))}")
+    seeds = range(FIRST_SEED, FIRST_SEED + args.seeds)
     with ProcessPoolExecutor() as pool:
-        started = {name: [pool.submit(learn, name, seed) for seed in range(TASKS[name].seeds)] for name in names}
-        ours = {name: [job.result() for job in jobs] for name, jobs in started.items()}
-        peers = {name: [pool.submit(sac.score, name, run.steps, seed) for seed, run in enumerate(runs)] for name, runs in ours.items() if TASKS[name].peer}
-        for name, runs in ours.items():
-            line = {
-                "name": name,
-                "flags": TASKS[name].flags,
-                "steps": median(run.steps for run in runs),
-                "violin": summary([run.mean_return for run in runs], [run.seconds for run in runs]),
-            }
-            if name in peers:
-                scores = [job.result() for job in peers[name]]
-                line["sac"] = summary([score[0] for score in scores], [score[1] for score in scores])
-            print(json.dumps(line), flush=True)
+        ours = {name: [pool.submit(learn, name, seed) for seed in seeds] for name in args.tasks or TASKS}
+        peers = {}
+        for name, jobs in ours.items():
+            runs = [job.result() for job in jobs]
+            show(name, "violin", runs)
+            for updates in () if args.no_peers else TASKS[name].peer_updates:
+                peers[name, updates] = [pool.submit(peer, name, run.steps, seed, updates) for seed, run in zip(seeds, runs, strict=True)]
+        for (name, updates), jobs in peers.items():
+            show(name, f"SAC, {updates} updates a step", [job.result() for job in jobs])
 
 
 if __name__ == "__main__":

@@ -92,18 +92,34 @@ func barTotal(episodes, extra int) int {
 func (r *rlRun) saveCurve(title string) error {
 	plot := chart.Chart{Title: title, X: "real episodes", Y: "return, with exploration noise", LogX: len(r.rival.Returns) > 10*len(r.own.Returns)}
 	var rows [][]string
-	for i, returns := range [][]float64{r.own.Returns, r.rival.Returns} {
-		curve := chart.Series{Name: []string{"ViOlin", "REINFORCE"}[i], Marks: len(returns) <= 100}
-		for episode, total := range returns {
-			rows = append(rows, []string{curve.Name, fmt.Sprint(episode + 1), table.Cell(total)})
-			if !curve.Marks { // a long curve shows the mean of the latest tenth
-				total = stat.Mean(returns[max(episode-episode/10, episode-500):episode+1], nil)
+	forecast := chart.Series{Name: "predicted by the models", Marks: true, Loose: true}
+	for i, result := range []rl.Result{r.own, r.rival} {
+		curve := chart.Series{Name: []string{"ViOlin", "REINFORCE"}[i], Marks: len(result.Returns) <= 100}
+		for episode, total := range result.Returns {
+			row := []string{curve.Name, fmt.Sprint(episode + 1), table.Cell(total), ""}
+			if prediction, made := result.Predictions[episode]; made {
+				row[3] = table.Cell(prediction)
+				forecast.Add(float64(episode+1), withinSight(prediction, result.Returns))
+			}
+			if rows = append(rows, row); !curve.Marks { // a long curve shows the mean of the latest tenth
+				total = stat.Mean(result.Returns[max(episode-episode/10, episode-500):episode+1], nil)
 			}
 			curve.Add(float64(episode+1), total)
 		}
 		plot.Series = append(plot.Series, curve)
 	}
-	return errors.Join(table.Write(filepath.Join(r.out, "curve.csv"), []string{"method", "episode", "return"}, slices.Values(rows)), plot.Save(filepath.Join(r.out, "curve.png")))
+	plot.Series = append(plot.Series, forecast)
+	header := []string{"method", "episode", "return", "predicted_return"}
+	return errors.Join(table.Write(filepath.Join(r.out, "curve.csv"), header, slices.Values(rows)), plot.Save(filepath.Join(r.out, "curve.png")))
+}
+
+// withinSight keeps a prediction within one range of the real returns, or a wild one would flatten their curve.
+func withinSight(prediction float64, returns []float64) float64 {
+	low, high := slices.Min(returns), slices.Max(returns)
+	if low == high {
+		return prediction
+	}
+	return min(max(prediction, low-(high-low)), high+(high-low))
 }
 
 // report evaluates the policies, unless learning failed. Ours comes last.

@@ -87,7 +87,7 @@ func TestRLOnAProgram(t *testing.T) {
 	whole := newSliderRun(t)
 	want := decode[rlReport](t, whole.start(t, "", "none").finish(), 0)
 	resets := whole.resets()
-	if want.Episodes != 4 || want.Steps != 20 || !(want.MeanReturn > -0.5) || !slices.Equal(resets[4:], []string{"0", "1", "2"}) { // doing nothing earns -2.6
+	if want.Episodes != 4 || want.Steps != 20 || !(want.MeanReturn > -0.1) || !slices.Equal(resets[4:], []string{"0", "1", "2"}) { // doing nothing earns -2.6
 		t.Fatalf("got %+v with the resets %v", want, resets)
 	}
 	t.Run("saved policy", func(t *testing.T) {
@@ -152,6 +152,10 @@ func TestRLCompares(t *testing.T) {
 	curve, err := os.ReadFile(filepath.Join(out, "curve.csv"))
 	if _, missing := os.Stat(filepath.Join(out, "curve.png")); err != nil || missing != nil || strings.Count(string(curve), "\n") != 211 {
 		t.Errorf("the curve has %d lines: %v, %v", strings.Count(string(curve), "\n"), err, missing)
+	}
+	var earned, predicted float64 // the system is linear, so the model is exact
+	if _, err := fmt.Sscanf(strings.Split(string(curve), "\n")[10], "ViOlin,10,%g,%g", &earned, &predicted); err != nil || !(math.Abs(predicted/earned-1) < 0.01) {
+		t.Errorf("the last episode earned %v, and %v was predicted: %v", earned, predicted, err)
 	}
 	if o := invoke(t, "rl lqr --out", out); o.status != 0 || !strings.Contains(o.stdout, fmt.Sprintf("%.5g", float64(got.MeanReturn))) {
 		t.Errorf("the table is %+v", o)

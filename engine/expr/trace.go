@@ -83,13 +83,17 @@ func (t *traced) repeated(count ir.Dim, place int) (keys []*ir.Node) {
 	return []*ir.Node{t.g.b.Subkeys(count)}
 }
 
-// slices returns stand-ins for the values' slices along their first axis, and its length.
-func (g *Graph) slices(values []Value) (standIns []Value, count ir.Dim) {
-	for _, x := range values {
-		if first := g.own(values[0]).n.Shape; g.own(x).Rank() == 0 || x.n.Shape[0] != first[0] {
-			g.fail("shapes %v and %v must share a first axis to run along", first, x.n.Shape)
+// slices returns stand-ins for the values' slices along their first or last axis, and its length.
+func (g *Graph) slices(values []Value, last bool) (standIns []Value, count ir.Dim) {
+	for i, x := range values {
+		shape, axis, which := g.own(x).n.Shape, 0, "first"
+		if last {
+			axis, which = len(shape)-1, "last"
 		}
-		standIns, count = append(standIns, g.standIn(x.n.Shape[1:], x.kind)), x.n.Shape[0]
+		if len(shape) == 0 || i > 0 && shape[axis] != count {
+			g.fail("shapes %v and %v must share a %s axis to run along", values[0].n.Shape, shape, which)
+		}
+		standIns, count = append(standIns, g.standIn(slices.Concat(shape[:axis], shape[axis+1:]), x.kind)), shape[axis]
 	}
 	return standIns, count
 }
@@ -109,7 +113,7 @@ func Scan(step func(carries, slices []Value) (next, outputs []Value), carries []
 		for _, carry := range carries {
 			standIns = append(standIns, g.standIn(g.own(carry).n.Shape, carry.kind))
 		}
-		parts, count := g.slices(sequences)
+		parts, count := g.slices(sequences, false)
 		n := len(carries)
 		t := g.trace(append(standIns, parts...), (*ir.Node).Draws, func(args []Value) []Value {
 			next, others := step(args[:n:n], args[n:])
@@ -142,17 +146,29 @@ func (g *Graph) placeholders(count int) []Value {
 
 // Map applies f to each slice of the values along their first axis, all at once, and stacks the results.
 func Map(f func(slices ...Value) Value, first Value, more ...Value) Value {
-	values := append([]Value{first}, more...)
+	return mapAlong(f, append([]Value{first}, more...), false)
+}
+
+// MapLast is Map along the last axis, of the values and of the result. That is faster for
+// slices of a few numbers, since the axis then fills the processor's vectors.
+func MapLast(f func(slices ...Value) Value, first Value, more ...Value) Value {
+	return mapAlong(f, append([]Value{first}, more...), true)
+}
+
+func mapAlong(f func(slices ...Value) Value, values []Value, last bool) Value {
 	g := graphOf(values...)
 	return g.build(func() Value {
 		if f == nil {
 			g.fail("the function is nil")
 		}
-		standIns, count := g.slices(values)
+		standIns, count := g.slices(values, last)
 		t := g.trace(standIns, (*ir.Node).Draws, func(args []Value) []Value { return []Value{f(args...)} })
 		mapped := append(t.repeated(count, 0), g.nodes(values)...)
-		args := t.arguments(mapped...)
-		return t.values(g.b.Map(t.Func, args, ir.Marks(len(args), ir.Axes(len(mapped))...), count))[0]
+		args, over := t.arguments(mapped...), g.b.Map
+		if last {
+			over = g.b.MapColumns
+		}
+		return t.values(over(t.Func, args, ir.Marks(len(args), ir.Axes(len(mapped))...), count))[0]
 	})
 }
 

@@ -63,6 +63,7 @@ func TestValuesAreNumPys(t *testing.T) {
 		"trace":          {func(x value) value { return expr.Einsum("ii", x.T().MatMul(x)) }, nil, floats{91}},
 		"ellipsis":       {func(x value) value { return expr.Einsum("...i,...i->...", x, x.At(0, 0)) }, []int{2}, floats{14, 32}},
 		"outer":          {func(x value) value { return expr.Einsum("i,j->ji", x.At(1, 0), x.At(0, 0)) }, []int{3, 2}, floats{1, 4, 2, 8, 3, 12}},
+		"map last":       {func(x value) value { return expr.MapLast(func(c ...value) value { return c[0].Mul(c[1].Sum()) }, x, x) }, []int{2, 3}, floats{5, 14, 27, 20, 35, 54}},
 		"map":            {func(x value) value { return expr.Map(func(r ...value) value { return r[0].MatMul(x.At(0, 0)) }, x) }, []int{2}, floats{14, 32}},
 		"activations":    {func(x value) value { return x.At(0, 0).Sub(2).ELU() }, []int{3}, floats{math.Expm1(-1), 0, 1}},
 	} {

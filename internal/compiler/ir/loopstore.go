@@ -10,6 +10,8 @@ const (
 	// growth bounds what is stacked for speed, as a multiple of what is stacked anyway. An LSTM's
 	// gates are twice its carries, and four times its outputs.
 	growth = 4
+	// smallStack is a number of elements that any loop may stack in all, since that hardly counts.
+	smallStack = 1 << 20
 	// nominalLength stands for a varying one where sizes are compared.
 	nominalLength = 1 << 10
 )
@@ -25,8 +27,8 @@ func bulk(nodes ...*Node) (total float64) {
 }
 
 // residuals returns the nodes of the body that reverse mode stores and does not compute again: the
-// products that depend on a carry, while they are not much larger than the carries. Each is taken
-// with what is then added to it. A loop of one step is a checkpoint, and stores nothing.
+// products that depend on a carry, while they are small, or not much larger than the carries. Each is
+// taken with what is then added to it. A loop of one step is a checkpoint, and stores nothing.
 func (s *Scan) residuals() (stored []*Node) {
 	if s.Count == 1 {
 		return nil
@@ -39,6 +41,9 @@ func (s *Scan) residuals() (stored []*Node) {
 		}
 	}
 	room := growth * bulk(f.inputs[:s.Carries]...)
+	if s.Count.Fixed() {
+		room = max(room, smallStack/float64(s.Count))
+	}
 	for _, n := range f.nodes {
 		if !carried[n.ID] || !costly(n) {
 			continue

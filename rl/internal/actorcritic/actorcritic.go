@@ -19,9 +19,7 @@ import (
 
 	"github.com/violin/violin/engine"
 	"github.com/violin/violin/engine/trainer"
-	"github.com/violin/violin/internal/backend"
 	"github.com/violin/violin/internal/numeric/choice"
-	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/numeric/scaling"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/rl/internal/dynamics"
@@ -41,34 +39,29 @@ type Settings struct {
 	// Horizon is the most steps in a rollout.
 	Horizon  int
 	Discount float64
-	Device   backend.Device
+	Backend  *engine.Backend
 }
 
-func (s *Settings) rollouts() int { return max(batchSteps/s.Horizon, 1) }
+func (s *Settings) columns() int { return max(batchSteps/s.Horizon, 1) }
 
 // Agent is a policy and its value on a back end, both on standardised states.
 type Agent struct {
-	settings                    Settings
-	worlds                      *dynamics.Ensemble
-	actor, critic               *trainer.Trainer
-	starts                      fitting.Batch
-	baseline, blur, persistence *engine.Array
+	settings       Settings
+	worlds         *dynamics.Ensemble
+	actor, critic  *trainer.Trainer
+	starts         fitting.Batch
+	baseline, blur *engine.Array
 }
 
 // New returns an agent whose policy gives scores near the middle of their bounds.
 func New(s Settings, worlds *dynamics.Ensemble, random *rand.Rand) (*Agent, error) {
-	world, err := worlds.World()
-	if err != nil {
-		return nil, err
-	}
-	a, on := &Agent{settings: s, worlds: worlds}, (*engine.Backend)(backend.NewHandle(s.Device))
-	var errs [6]error
-	a.actor, errs[0] = s.actorLoss(world).start(trainer.Settings{Rule: fitting.Adam(), Rate: actorRate, ClipNorm: clipNorm, Seed: random.Uint64(), Random: random, Backend: on})
+	a, on := &Agent{settings: s, worlds: worlds}, s.Backend
+	var errs [5]error
+	a.actor, errs[0] = s.actorLoss(worlds).start(trainer.Settings{Rule: fitting.Adam(), Rate: actorRate, ClipNorm: clipNorm, Seed: random.Uint64(), Random: random, Backend: on})
 	a.critic, errs[1] = s.criticLoss().start(trainer.Settings{Rule: fitting.Adam(), Rate: criticRate, NoOutputs: true, Seed: random.Uint64(), Random: random, Backend: on})
-	a.starts, errs[2] = fitting.NewBatch(on, s.Horizon*s.Policy.Net.Dim, s.rollouts())
+	a.starts, errs[2] = fitting.NewBatch(on, s.Horizon*s.Policy.Net.Dim, s.columns())
 	a.baseline, errs[3] = engine.NewArray(on, tensor.Float32)
 	a.blur, errs[4] = engine.NewArray(on, tensor.Float32)
-	a.persistence, errs[5] = engine.NewArray(on, tensor.Float32)
 	if err := cmp.Or(errs[:]...); err != nil {
 		a.Close()
 		return nil, err
@@ -79,21 +72,21 @@ func New(s Settings, worlds *dynamics.Ensemble, random *rand.Rand) (*Agent, erro
 // Improve takes so many updates, each under one of the worlds, which have been fitted to
 // so many real steps. start draws an observation.
 func (a *Agent) Improve(ctx context.Context, start func() []float64, steps, updates int) error {
-	baseline, persistence := a.worlds.MeanReward()/(1-a.settings.Discount), 1.0
-	if a.worlds.FlatReward() {
-		persistence = flatPersistence
-	}
-	err := fitting.Write([]*engine.Array{a.baseline, a.blur, a.persistence}, [][]float64{{baseline}, {blurAfter(steps)}, {persistence}})
-	for update := 0; update < updates && err == nil; update++ {
-		for column := range a.settings.rollouts() {
+	err := fitting.Write([]*engine.Array{a.baseline, a.blur}, [][]float64{{a.worlds.MeanReward() / (1 - a.settings.Discount)}, {blurAfter(steps)}})
+	for update, refused := 0, 0; update < updates && err == nil; update++ {
+		for column := range a.settings.columns() {
 			for t, top := 0, 0; t < a.settings.Horizon; t++ {
 				top = a.starts.Set(top, column, start(), a.worlds.Units())
 			}
 		}
-		batch := slices.Concat([]*engine.Array{a.starts.Array, a.baseline, a.persistence}, averages(a.critic), a.worlds.Member(update))
+		batch := slices.Concat([]*engine.Array{a.starts.Array, a.baseline}, averages(a.critic), a.worlds.Member(update))
 		if err = cmp.Or(ctx.Err(), a.starts.Upload(), a.actor.Step(batch...)); err == nil {
 			outputs := a.actor.Outputs()
-			err = a.critic.Step(outputs[1], outputs[2], outputs[3], a.blur)
+			err = a.critic.Step(outputs[1], outputs[2], outputs[3], outputs[4], a.blur)
+		}
+		// The gradient of a chaotic rollout may overflow. That update changed nothing.
+		if errors.Is(err, trainer.ErrNotFinite) && refused < updates/2 {
+			refused, err = refused+1, nil
 		}
 	}
 	return err
@@ -123,11 +116,7 @@ func (a *Agent) Rescale(from, to scaling.Map) error {
 
 // Policy returns a moving average of the policy's parameters, which is steadier than the last of them.
 func (a *Agent) Policy() ([][]float64, error) {
-	values, err := fitting.Read(averages(a.actor)[:len(a.settings.Policy.Values)])
-	if err == nil && !finite.All(slices.Concat(values...)...) {
-		err = errors.New("the return under the model has no finite gradient")
-	}
-	return values, err
+	return fitting.Read(averages(a.actor)[:len(a.settings.Policy.Values)])
 }
 
 // Sigmas returns the noise of each score under the model, in halves of its range.
@@ -149,5 +138,4 @@ func (a *Agent) Close() {
 	a.starts.Close()
 	a.baseline.Close()
 	a.blur.Close()
-	a.persistence.Close()
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/violin/violin/internal/backend/backendtest"
-	"github.com/violin/violin/internal/backend/cpu"
 	"github.com/violin/violin/internal/numeric/choice"
 	"github.com/violin/violin/internal/numeric/numtest"
 	"github.com/violin/violin/internal/numeric/scaling"
@@ -24,14 +23,14 @@ func regulator(t *testing.T, horizon int) *Agent {
 		s, a := random.NormFloat64(), random.NormFloat64()
 		steps[i] = dynamics.Step{State: []float64{s}, Action: []float64{a}, Next: []float64{s + push*a}, Reward: -s*s - a*a}
 	}
-	space, device := choice.Space{Low: []float64{math.Inf(-1)}, High: []float64{math.Inf(1)}}, cpu.OrDefault(nil)
-	worlds := backendtest.Must(dynamics.NewEnsemble(dynamics.Settings{States: 1, Actions: space, Hidden: []int{4}, Members: 1, Device: device}, random))(t)
+	space := choice.Space{Low: []float64{math.Inf(-1)}, High: []float64{math.Inf(1)}}
+	worlds := backendtest.Must(dynamics.NewEnsemble(dynamics.Settings{States: 1, Actions: space, Hidden: []int{4}, Members: 1}, random))(t)
 	t.Cleanup(worlds.Close)
 	if err := worlds.Fit(t.Context(), dynamics.NewReplay([][]dynamics.Step{steps}), nil, 1, 0); err != nil { // the trends are exact
 		t.Fatal(err)
 	}
 	policy := backendtest.Must(nets.BoundedPolicy(1, 16, space.Low, space.High, 0))(t)
-	agent := backendtest.Must(New(Settings{Policy: policy, Actions: space, Width: 16, Horizon: horizon, Discount: discount, Device: device}, worlds, random))(t)
+	agent := backendtest.Must(New(Settings{Policy: policy, Actions: space, Width: 16, Horizon: horizon, Discount: discount}, worlds, random))(t)
 	t.Cleanup(agent.Close)
 	if err := agent.Improve(t.Context(), func() []float64 { return []float64{random.NormFloat64()} }, len(steps), 2000); err != nil {
 		t.Fatal(err)

@@ -3,7 +3,9 @@ package actorcritic
 import (
 	"math"
 
-	"github.com/violin/violin/internal/compiler/ir"
+	"gorgonia.org/tensor"
+
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/rl/internal/fitting"
 )
 
@@ -16,8 +18,9 @@ const (
 	wariness = 0.5
 	// A few trajectories leave the value's slope across them free, and that slope is what
 	// the policy follows. So the nets see states through noise, in standard deviations, that
-	// narrows with the root of the real steps.
-	mostBlur, blurTimesRootSteps = 0.25, 9
+	// narrows with the root of the real steps. It is
+	// no wider than a batch's doubt, since a model that is sure covers the states itself, and may need a sharp value.
+	mostBlur, blurTimesRootSteps = 0.25, 9.0
 )
 
 func blurAfter(steps int) float64 { return min(mostBlur, blurTimesRootSteps/math.Sqrt(float64(steps))) }
@@ -26,9 +29,9 @@ func blurAfter(steps int) float64 { return min(mostBlur, blurTimesRootSteps/math
 // data finds ever larger values there, and they diverge.
 type critic [2]fitting.Net
 
-func (s *Settings) newCritic(b *ir.Builder) (c critic) {
+func (s *Settings) newCritic(g *expr.Graph) (c critic) {
 	for i := range c {
-		c[i] = fitting.Normalized(b, s.Policy.Net.Dim, []int{s.Width, s.Width})
+		c[i] = fitting.Normalized(g, s.Policy.Net.Dim, []int{s.Width, s.Width})
 		// As the policy improves, all values rise together. The last bias should take that up.
 		if params := c[i].Params; params != nil {
 			params[len(params)-1].RateScale = s.valueUnit()
@@ -40,22 +43,22 @@ func (s *Settings) newCritic(b *ir.Builder) (c critic) {
 func (c critic) weights() fitting.Weights { return fitting.Join(c[0].Weights, c[1].Weights) }
 
 // value takes states in columns.
-func (c critic) value(b *ir.Builder, states *ir.Node) *ir.Node {
+func (c critic) value(states expr.Value) expr.Value {
 	x, y := c[0].Apply(states), c[1].Apply(states)
-	return b.Scale(0.5, b.Sub(b.Add(x, y), b.Scale(wariness, b.Apply(ir.Abs, b.Sub(x, y)))))
+	return x.Add(y).Sub(x.Sub(y).Abs().Mul(wariness)).Mul(0.5)
 }
 
 // valueUnit is the number of reward units in one of the nets': the standard deviation of a sum of independent rewards.
 func (s *Settings) valueUnit() float64 { return 1 / math.Sqrt(1-s.Discount) }
 
-// criticLoss takes modelled states in columns, their returns, the cuts in a column, and the blur.
+// criticLoss takes the fields of a [batch], and the blur.
 func (s *Settings) criticLoss() loss {
-	b, count := ir.NewBuilder(ir.Float32), s.Horizon*s.rollouts()
-	c := s.newCritic(b)
-	states, returns, blur := b.Input("states", ir.ShapeOf(s.Policy.Net.Dim, count)), b.Input("returns", ir.ShapeOf(count)), b.Input("blur", nil)
-	cuts := b.Input("cuts", nil)
+	g, count := expr.New(tensor.Float32), s.Horizon*s.columns()
+	c := s.newCritic(g)
+	states, returns := g.Input("states", s.Policy.Net.Dim, count), g.Input("returns", count)
+	cuts, doubt, blur := g.Input("cuts"), g.Input("doubt"), g.Input("blur")
 	// Each cut passes the blur on to the returns before it, so the cuts of a column share its variance.
-	blurred := b.Add(states, b.Mul(b.Div(blur, b.Apply(ir.Sqrt, cuts)), fitting.Normal(b, 0, states.Shape)))
-	errs := b.Add(b.Square(b.Sub(c[0].Apply(blurred), returns)), b.Square(b.Sub(c[1].Apply(blurred), returns)))
-	return newLoss(b, c.weights(), valueShare, []*ir.Node{states, returns, cuts, blur}, b.Mean(errs))
+	blurred := states.Add(g.RandomNormal(states.Shape()...).Mul(blur.Minimum(doubt).Div(cuts.Sqrt())))
+	errs := c[0].Apply(blurred).Sub(returns).Square().Add(c[1].Apply(blurred).Sub(returns).Square())
+	return newLoss(c.weights(), valueShare, []expr.Value{states, returns, cuts, doubt, blur}, errs.Mean())
 }

@@ -2,29 +2,31 @@ package actorcritic
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/engine/trainer"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/rl/internal/fitting"
 )
 
 // loss is a function whose parameters are some weights, and then their moving averages.
 type loss struct {
-	f      *ir.Func
+	f      *engine.Function
 	params []trainer.Param
 	err    error
 }
 
 // newLoss finishes a graph. At each update the averages take a share of the weights.
-func newLoss(b *ir.Builder, weights fitting.Weights, share float64, batch []*ir.Node, outputs ...*ir.Node) loss {
-	averages, params := b.InputsLike(weights.Inputs, "average "), slices.Clone(weights.Params)
-	for i, average := range averages {
-		params = append(params, trainer.Param{Output: len(outputs)})
-		outputs = append(outputs, b.Add(average, b.Scale(share, b.Sub(weights.Inputs[i], average))))
+func newLoss(weights fitting.Weights, share float64, batch []expr.Value, outputs ...expr.Value) loss {
+	g, inputs, params := outputs[0].Graph(), slices.Clone(weights.Inputs), slices.Clone(weights.Params)
+	for i, weight := range weights.Inputs {
+		average := g.Input(fmt.Sprint("average ", i), weight.Shape()...)
+		inputs, params = append(inputs, average), append(params, trainer.Param{Output: len(outputs)})
+		outputs = append(outputs, average.Add(weight.Sub(average).Mul(share)))
 	}
-	f, err := b.Func(slices.Concat(weights.Inputs, averages, batch), outputs)
+	f, err := g.Function(append(inputs, batch...), outputs...)
 	return loss{f, params, err}
 }
 
@@ -33,7 +35,7 @@ func (l loss) start(s trainer.Settings) (*trainer.Trainer, error) {
 	if l.err != nil {
 		return nil, l.err
 	}
-	t, err := trainer.New((*engine.Function)(l.f), l.params, s)
+	t, err := trainer.New(l.f, l.params, s)
 	if err != nil {
 		return nil, err
 	}

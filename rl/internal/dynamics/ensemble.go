@@ -11,13 +11,13 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/engine/trainer"
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/internal/numeric/choice"
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/internal/numeric/scaling"
 	"github.com/violin/violin/nets"
+	"github.com/violin/violin/rl/internal/discrete"
 	"github.com/violin/violin/rl/internal/fitting"
 	"github.com/violin/violin/rl/internal/rollout"
 )
@@ -38,11 +38,11 @@ type Settings struct {
 	// vector, to the next state.
 	Dynamics *nets.Class
 	// Reward, if set, takes a state, an action and optionally the next state.
-	Reward *ir.Func
+	Reward *engine.Function
 	// Hidden lists the widths of the net that learns the dynamics.
 	Hidden  []int
 	Members int
-	Device  backend.Device
+	Backend *engine.Backend
 }
 
 // actions returns the length of an encoded action.
@@ -63,7 +63,6 @@ type Ensemble struct {
 	members    []member
 	measured   *measures[[]float64]
 	meanReward float64
-	flatReward bool
 	shared     []*engine.Array // the measures
 }
 
@@ -74,24 +73,24 @@ type member struct {
 
 // NewEnsemble returns worlds that have learned nothing.
 func NewEnsemble(s Settings, random *rand.Rand) (_ *Ensemble, err error) {
-	e := &Ensemble{settings: s, pool: rollout.NewPool(s.Device, s.Members), measured: s.blank()}
+	e := &Ensemble{settings: s, pool: rollout.NewPool(s.Backend, s.Members), measured: s.blank()}
 	defer func() {
 		if err != nil {
 			e.Close()
 		}
 	}()
-	on := (*engine.Backend)(backend.NewHandle(e.pool.Device))
+	on := e.pool.Backend
 	for _, values := range e.measured.list() {
-		array, err := engine.NewArray(on, tensor.Float32, len(values))
+		array, err := engine.NewArray(on, tensor.Float32, len(values), 1)
 		if err != nil {
 			return nil, err
 		}
 		e.shared = append(e.shared, array)
 	}
-	loss, params, err := s.loss(batchSize)
+	loss, params, err := s.loss()
 	for err == nil && len(e.members) < s.Members {
 		var m member
-		if m.Trainer, err = trainer.New((*engine.Function)(loss), params, trainer.Settings{NoOutputs: true, Random: random, Backend: on, Rule: fitting.Adam()}); err == nil {
+		if m.Trainer, err = trainer.New(loss, params, trainer.Settings{NoOutputs: true, Seed: random.Uint64(), Random: random, Backend: on, Rule: fitting.Adam()}); err == nil {
 			m.samples, err = fitting.NewBatch(on, s.sampleHeight(), batchSize)
 		}
 		e.members = append(e.members, m)
@@ -105,11 +104,10 @@ func (e *Ensemble) Fit(ctx context.Context, replay Replay, starts [][]float64, u
 	if e.measured, e.meanReward, err = e.settings.measure(ctx, replay, starts); err != nil {
 		return err
 	}
-	e.flatReward = !slices.ContainsFunc(replay.steps, func(t Step) bool { return !t.Terminated && t.Reward != replay.steps[0].Reward })
 	if err := fitting.Write(e.shared, e.measured.list()); err != nil || e.uses() == (uses{}) {
 		return err
 	}
-	return e.pool.Run(len(e.members), func(_, i int) (err error) {
+	return e.pool.Run(len(e.members), func(i int) (err error) {
 		m, random := e.members[i], rand.New(rand.NewPCG(seed, uint64(i)))
 		batch := append(slices.Clone(e.shared), m.samples.Array)
 		for update := 0; update < updates && err == nil; update++ {
@@ -159,8 +157,8 @@ func (e *Ensemble) uses() uses {
 
 // Size returns the number of parameters in one member's map to the next state.
 func (e *Ensemble) Size() (size int) {
-	for _, in := range e.settings.newWorld(e.measured, asInput).changeNet.Inputs {
-		size += int(in.Shape.Size())
+	for _, in := range e.World(expr.New(tensor.Float32)).changeNet.Inputs {
+		size += tensor.Shape(in.Shape()).TotalSize()
 	}
 	return size
 }
@@ -168,46 +166,64 @@ func (e *Ensemble) Size() (size int) {
 // Units maps a state in standard units to an observation, as of the last fit.
 func (e *Ensemble) Units() scaling.Map { return scaling.Map(e.measured.state) }
 
-// FlatReward reports whether every real step has had the same reward, but for those that ended an episode.
-func (e *Ensemble) FlatReward() bool { return e.flatReward }
+// Rewards likewise maps a modelled reward to the environment's.
+func (e *Ensemble) Rewards() scaling.Map { return scaling.Map(e.measured.reward) }
 
 // MeanReward is that of the real steps, in the units of the modelled one.
 func (e *Ensemble) MeanReward() float64 { return e.meanReward }
 
-// World takes a state, an encoded action, standard normal noise for the state, and the arrays of
-// a Member. It gives the fields of an outcome, in order.
-func (e *Ensemble) World() (*ir.Func, error) {
-	w := e.settings.newWorld(e.measured, asInput)
-	state, action, noise := w.Input("state", ir.ShapeOf(w.States)), w.Input("action", ir.ShapeOf(w.actions())), w.Input("noise", ir.ShapeOf(w.States))
-	o := w.step(state, action, noise, uses{change: true, reward: true, end: true})
-	return w.Func(slices.Concat([]*ir.Node{state, action, noise}, w.weights().Inputs, w.list()), []*ir.Node{o.next, o.reward, o.survival, o.variance})
-}
+// World adds a member to a graph.
+func (e *Ensemble) World(g *expr.Graph) *World { return e.settings.newWorld(g) }
 
 // Member returns the arrays of each world in turn, as the index grows.
 func (e *Ensemble) Member(index int) []*engine.Array {
 	return slices.Concat(e.members[index%len(e.members)].Params(), e.shared)
 }
 
-// Model returns the worlds as they stand, without the parts that they do not use.
+// Model returns the worlds as they stand, without noise, and without the parts that they do not use.
 func (e *Ensemble) Model() (*Model, error) {
-	w, use := e.settings.newWorld(e.measured, asConstant), e.uses()
-	state, action := w.Input("state", ir.ShapeOf(w.States)), w.Input("action", ir.ShapeOf(w.actions()))
-	o := w.step(state, action, nil, use)
-	outputs := []*ir.Node{o.next, o.reward}
-	if use.end {
-		outputs = append(outputs, o.survival)
+	w := e.World(expr.New(tensor.Float32))
+	w.use, w.finite = e.uses(), false
+	step, err := w.step(func(...int) expr.Value { return w.g.Zeros() })
+	if err != nil {
+		return nil, err
 	}
-	step, err := w.Func(append([]*ir.Node{state, action}, w.weights().Inputs...), outputs)
-	model, members := &Model{Step: step, Units: e.Units(), RewardUnit: 1}, e.members
-	if use == (uses{}) { // every trend is exact, so the members are one
-		members = members[:1]
+	fit, err := e.Read()
+	return &Model{step, fit}, err
+}
+
+// NoisyStep returns the Step of a Model whose next states have their predicted noise. It serves after any fit.
+func (e *Ensemble) NoisyStep() (*engine.Function, error) {
+	w := e.World(expr.New(tensor.Float32))
+	return w.step(w.g.RandomNormal)
+}
+
+// step takes the scores of the actions.
+func (w *World) step(noise func(shape ...int) expr.Value) (*engine.Function, error) {
+	state, scores := columnInputs(w.g, w.settings.States, w.settings.actions())
+	action := discrete.Space{Space: w.settings.Actions}.OneHot(scores)
+	m := w.Move(state, action, noise(state.Shape()...))
+	outputs := []expr.Value{m.Next, w.Reward(state, action, m)}
+	if w.use.end {
+		outputs = append(outputs, m.Survival)
 	}
-	for i := 0; i < len(members) && err == nil; i++ {
-		var values [][]float64
-		values, err = fitting.Read(members[i].Params())
-		model.Members = append(model.Members, slices.Concat(values...))
+	return w.g.Function(append([]expr.Value{state, scores}, w.Inputs()...), outputs...)
+}
+
+// Read returns a copy of the last fit.
+func (e *Ensemble) Read() (Fit, error) {
+	fit, count := Fit{Units: e.Units(), Rewards: e.Rewards(), RewardUnit: 1}, len(e.members)
+	if e.uses() == (uses{}) { // every trend is exact, so the members are one
+		count = 1
 	}
-	return model, err
+	for i := range count {
+		values, err := fitting.Read(e.Member(i))
+		if err != nil {
+			return fit, err
+		}
+		fit.Members = append(fit.Members, values)
+	}
+	return fit, nil
 }
 
 // State returns all that one fit hands to the next.

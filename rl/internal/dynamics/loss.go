@@ -1,10 +1,11 @@
 package dynamics
 
 import (
-	"slices"
+	"gorgonia.org/tensor"
 
+	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/engine/trainer"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/rl/internal/fitting"
 )
 
@@ -22,69 +23,83 @@ const (
 // reward in standard units, and 1 if the episode ends.
 func (s *Settings) sampleHeight() int { return 2*s.States + s.actions() + 2 }
 
-// loss takes a member's parameters, the measures, and samples in columns.
-func (s *Settings) loss(columns int) (*ir.Func, []trainer.Param, error) {
-	w := s.newWorld(s.blank(), asInput)
-	sample, shared := w.Input("sample", ir.ShapeOf(s.sampleHeight())), append(w.weights().Inputs, w.list()...)
-	errs, err := w.Func(append([]*ir.Node{sample}, shared...), []*ir.Node{w.misfit(sample)})
-	if err != nil {
-		return nil, nil, err
-	}
-	samples := w.Input("samples", ir.ShapeOf(s.sampleHeight(), columns))
-	total := w.Mean(w.MapColumns(errs, append([]*ir.Node{samples}, shared...), ir.Marks(1+len(shared), 0), ir.Dim(columns))[0])
-	penalty := w.Add(w.penalty(w.rewardNet, decay), w.penalty(w.endNet, endDecay))
+// loss takes a member's parameters, the measures, and a batch of samples in columns.
+func (s *Settings) loss() (*engine.Function, []trainer.Param, error) {
+	g := expr.New(tensor.Float32)
+	w, samples := s.newWorld(g), g.Input("samples", s.sampleHeight(), batchSize)
+	penalty := w.penalty(w.rewardNet, decay).Add(w.penalty(w.endNet, endDecay))
 	if s.Dynamics == nil {
-		penalty = w.Add(penalty, w.penalty(w.changeNet, decay))
+		penalty = penalty.Add(w.penalty(w.changeNet, decay))
 	}
-	f, err := w.Func(append(slices.Clip(shared), samples), []*ir.Node{w.Add(total, w.Mul(w.inverseCount, penalty))})
+	f, err := g.Function(append(w.Inputs(), samples), w.misfit(samples).Mean().Add(w.inverseCount.Reshape().Mul(penalty)))
 	return f, w.weights().Params, err
 }
 
-// misfit is the sum of the nets' losses on one sample.
-func (w *world) misfit(sample *ir.Node) *ir.Node {
-	top := 0
-	take := func(length int) *ir.Node {
+// misfit is the sum of the nets' losses on each sample.
+func (w *World) misfit(samples expr.Value) expr.Value {
+	top, s := 0, w.settings
+	take := func(length int) expr.Value {
 		top += length
-		return w.Slice(sample, 0, top-length, 1, length)
+		return samples.Slice(0, top-length, top)
 	}
-	z, next, reward, ended := take(w.States+w.actions()), take(w.States), take(1), take(1)
+	z, next, reward, ended := take(s.States+s.actions()), take(s.States), take(1), take(1)
 	logit := w.endNet.Apply(next)
-	total := w.Mul(w.ends, w.Sub(w.Apply(ir.Softplus, logit), w.Mul(ended, logit)))
-	total = w.Add(total, w.Total(w.changeMisfit(z, next)))
-	if w.Reward == nil {
-		going, last := w.rewardRemainders(z, next)
-		going, last = w.Sub(going, w.target(w.Sub(reward, w.trendReward(z)), w.going)), w.Sub(last, w.target(reward, w.last))
-		total = w.Add(total, w.Square(w.Apply(ir.Select, w.Mul(w.apart, ended), last, going)))
+	total := w.ends.Mul(logit.Softplus().Sub(ended.Mul(logit))).Add(w.changeMisfit(z, next).Sum(0))
+	if s.Reward != nil {
+		return total
 	}
-	return w.Reshape(total, nil)
+	going, last := w.rewardRemainders(z, next)
+	going, last = going.Sub(target(reward.Sub(w.trendReward(z)), w.going)), last.Sub(target(reward, w.last))
+	return total.Add(expr.Select(w.apart.Mul(ended).Greater(0), last, going).Square())
 }
 
 // changeMisfit is the squared error of a given class. That of the net is the Gaussian
 // negative log likelihood times the deviation, or beta-NLL with beta 1/2 (Seitzer et al., 2022).
 // Plain likelihood gives up on contacts and other hard regions, and calls them noise.
-func (w *world) changeMisfit(z, next *ir.Node) *ir.Node {
-	state := w.Slice(z, 0, 0, 1, w.States)
-	if w.Dynamics != nil {
-		action := w.fromStandard(w.Slice(z, 0, w.States, 1, w.actions()), w.action)
-		return w.Square(w.Sub(w.classNext(state, action), w.fromStandard(next, w.state)))
+func (w *World) changeMisfit(z, next expr.Value) expr.Value {
+	state := z.Slice(0, 0, w.settings.States)
+	if w.settings.Dynamics != nil {
+		action := fromStandard(z.Slice(0, w.settings.States, expr.End), w.action)
+		return w.classNext(state, action).Sub(fromStandard(next, w.state)).Square()
 	}
 	mean, logDeviation := w.remainder(z)
-	surprise := w.Mul(w.Sub(mean, w.target(w.Sub(next, w.trendNext(state, z)), w.change)), w.Apply(ir.Exp, w.Neg(logDeviation)))
-	return w.Mul(w.Detach(w.Apply(ir.Exp, logDeviation)), w.Add(w.Scale(0.5, w.Square(surprise)), logDeviation))
+	surprise := mean.Sub(target(next.Sub(w.trendNext(state, z)), w.change)).Mul(logDeviation.Neg().Exp())
+	deviation := logDeviation.Exp().StopGradient()
+	return deviation.Mul(surprise.Square().Mul(0.5).Add(logDeviation)).Add(w.sensitivity(z, mean, deviation))
+}
+
+// sensitivity is the mean misfit that a nudge of the state would add, on a part of the batch.
+//
+// Observations often lie on a surface, as an angle's sine and cosine do. The data do not say what happens
+// off it, and the best linear fit may be unstable there. A long rollout then blows up whatever the policy does,
+// with no predicted deviation. This penalty on the Jacobian makes such errors die out. Where the
+// data do vary, it costs a bias of the order of the nudge's square.
+func (w *World) sensitivity(z, mean, deviation expr.Value) expr.Value {
+	const (
+		nudge, columns = 0.015, batchSize / 4 // in standard units
+		leastError     = nudge / 5            // bounds the weight of a coordinate that is nearly exact
+	)
+	some := func(x expr.Value) expr.Value { return x.Slice(1, batchSize-columns, batchSize) }
+	shift := w.g.RandomNormal(w.settings.States, columns).Mul(nudge)
+	joined := expr.Concat(0, shift, w.g.Zeros(w.settings.actions(), columns))
+	moved, _ := w.remainder(some(z).Add(joined))
+	scale := w.change.Scale
+	response := w.trendNext(shift, joined).Add(moved.Sub(some(mean)).Mul(scale))
+	weight := expr.Select(scale.Greater(0), scale.Reciprocal(), 0).Div(scale.Mul(some(deviation)).Maximum(leastError))
+	return response.Square().Mul(weight).Mean(1, expr.Keep).Mul(0.5)
 }
 
 // target returns x in the units of a net's output, or 0 where there is nothing to learn.
-func (w *world) target(x *ir.Node, units affine[*ir.Node]) *ir.Node {
-	return w.Mul(w.Sub(x, units.Shift), w.Apply(ir.Select, units.Scale, w.Div(w.Scalar(1), units.Scale), w.Scalar(0)))
+func target(x expr.Value, units affine[expr.Value]) expr.Value {
+	return x.Sub(units.Shift).Mul(expr.Select(units.Scale.Greater(0), units.Scale.Reciprocal(), 0))
 }
 
-func (w *world) penalty(net fitting.Net, decay float64) *ir.Node {
+func (w *World) penalty(net fitting.Net, decay float64) expr.Value {
 	const smoothing = 1e-4 // gives a norm of 0 a derivative
-	total := w.Scalar(0)
+	total := w.g.Zeros()
 	for i, weights := range net.Inputs {
-		if total = w.Add(total, w.Scale(decay, w.Total(w.Square(weights)))); i == 0 {
-			norms := w.Apply(ir.Sqrt, w.Shift(smoothing, w.ReduceAxes(ir.Sum, w.Square(weights), 0)))
-			total = w.Add(total, w.Scale(sparsity, w.Total(norms)))
+		if total = total.Add(weights.Square().Sum().Mul(decay)); i == 0 {
+			total = total.Add(weights.Square().Sum(0).Add(smoothing).Sqrt().Sum().Mul(sparsity))
 		}
 	}
 	return total

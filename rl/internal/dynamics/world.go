@@ -1,14 +1,14 @@
 package dynamics
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
-	"github.com/violin/violin/internal/compiler/ir"
+	"github.com/violin/violin/engine/expr"
 	"github.com/violin/violin/nets"
 	"github.com/violin/violin/rl/internal/discrete"
 	"github.com/violin/violin/rl/internal/fitting"
-	"github.com/violin/violin/rl/internal/rollout"
 )
 
 const (
@@ -20,29 +20,36 @@ const (
 	undefinedReward = -10
 )
 
-// world is the graph of one member, for one step. States and rewards are in standard units.
-type world struct {
-	*ir.Builder
-	*Settings
-	measures[*ir.Node]
+// World holds the formulas of one member, for a step in each column. States and rewards are in
+// standard units, and actions are encoded.
+type World struct {
+	g        *expr.Graph
+	settings *Settings
+	measures[expr.Value]
 	// A part that is known has no net.
 	changeNet, rewardNet, endNet fitting.Net
+	use                          uses
+	// A planner that cannot take an update back needs a world that gives only finite values.
+	finite bool
 }
 
-// newWorld adds the member's parameters to a graph. measure gives the node of each measure.
-func (s *Settings) newWorld(values *measures[[]float64], measure func(b *ir.Builder, values []float64) *ir.Node) *world {
-	w := &world{Builder: ir.NewBuilder(ir.Float32), Settings: s}
-	for i, v := range values.list() {
-		*w.all()[i] = measure(w.Builder, v)
+// uses says which nets a step needs.
+type uses struct{ change, reward, end bool }
+
+// newWorld adds the member's parameters and the measures to a graph's inputs.
+func (s *Settings) newWorld(g *expr.Graph) *World {
+	w := &World{g: g, settings: s, use: uses{change: true, reward: true, end: true}, finite: true}
+	for i, values := range s.blank().list() {
+		*w.all()[i] = g.Input(fmt.Sprint("measure ", i), len(values), 1)
 	}
 	inputs, narrowed := s.States+s.actions(), func(by, layers int) []int { return slices.Repeat([]int{max(s.Hidden[0]/by, 1)}, layers) }
 	dense := func(inputs int, hidden []int, outputs int) fitting.Net {
-		return fitting.Dense(w.Builder, nets.Net{Dim: inputs, Hidden: hidden, Outputs: outputs, Activation: nets.SiLU, Bias: true})
+		return fitting.Dense(g, nets.Net{Dim: inputs, Hidden: hidden, Outputs: outputs, Activation: nets.SiLU, Bias: true})
 	}
 	if s.Dynamics == nil {
 		w.changeNet = dense(inputs, s.Hidden, 2*s.States)
 	} else {
-		w.changeNet = fitting.NewNet(w.Builder, s.Dynamics)
+		w.changeNet = fitting.NewNet(g, s.Dynamics)
 		for i := range w.changeNet.Params {
 			w.changeNet.Params[i].RateScale = min(mostClassRate, rateTimesRootWidth/math.Sqrt(float64(s.Dynamics.Dim()))) / s.rate()
 		}
@@ -54,122 +61,114 @@ func (s *Settings) newWorld(values *measures[[]float64], measure func(b *ir.Buil
 	return w
 }
 
-func asInput(b *ir.Builder, values []float64) *ir.Node {
-	return b.Input("measure", ir.ShapeOf(len(values)))
-}
-
-func asConstant(b *ir.Builder, values []float64) *ir.Node {
-	return b.Const(values, ir.ShapeOf(len(values)))
-}
-
-func (w *world) weights() fitting.Weights {
+func (w *World) weights() fitting.Weights {
 	return fitting.Join(w.changeNet.Weights, w.rewardNet.Weights, w.endNet.Weights)
 }
 
-func (w *world) toStandard(x *ir.Node, units affine[*ir.Node]) *ir.Node {
-	return w.Div(w.Sub(x, units.Shift), units.Scale)
+// Inputs returns those that take the arrays of [Ensemble.Member].
+func (w *World) Inputs() []expr.Value { return append(w.weights().Inputs, w.list()...) }
+
+func toStandard(x expr.Value, units affine[expr.Value]) expr.Value {
+	return x.Sub(units.Shift).Div(units.Scale)
 }
 
-func (w *world) fromStandard(z *ir.Node, units affine[*ir.Node]) *ir.Node {
-	return w.Add(units.Shift, w.Mul(units.Scale, z))
+func fromStandard(z expr.Value, units affine[expr.Value]) expr.Value {
+	return units.Shift.Add(units.Scale.Mul(z))
 }
 
-// product multiplies a vector by a row-major matrix.
-func (w *world) product(matrix, x *ir.Node) *ir.Node {
-	cols := x.Shape.Size()
-	rows := matrix.Shape.Size() / cols
-	return w.Reshape(w.MatMul(w.Reshape(matrix, ir.Shape{rows, cols}), w.Reshape(x, ir.Shape{cols, 1}), false, false), ir.Shape{rows})
+// joined returns z, the state and the action in standard units.
+func (w *World) joined(state, action expr.Value) expr.Value {
+	return expr.Concat(0, state, toStandard(action, w.action))
 }
 
-// own returns a state and an encoded action as the environment knows them.
-func (w *world) own(state, action *ir.Node) (ownState, ownAction *ir.Node) {
-	return w.fromStandard(state, w.state), discrete.Space{Space: w.Actions}.Decode(w.Builder, action)
+// own returns a state and an action as the environment knows them.
+func (w *World) own(state, action expr.Value) (ownState, ownAction expr.Value) {
+	return fromStandard(state, w.state), discrete.Space{Space: w.settings.Actions}.Decode(action)
 }
 
 // classNext applies the given class of the dynamics, and gives an observation.
-func (w *world) classNext(state, action *ir.Node) *ir.Node {
+func (w *World) classNext(state, action expr.Value) expr.Value {
 	state, action = w.own(state, action)
-	return w.changeNet.Apply(w.Concat(0, state, action))
+	return w.changeNet.Apply(expr.Concat(0, state, action))
 }
 
-// trendNext returns the next state by the trend alone. z is the state and the action in standard units.
-func (w *world) trendNext(state, z *ir.Node) *ir.Node {
-	if !w.hasTrend() {
+// trendNext returns the next state by the trend alone.
+func (w *World) trendNext(state, z expr.Value) expr.Value {
+	if !w.settings.hasTrend() {
 		return state
 	}
-	return w.Add(state, w.product(w.linear, z))
+	return state.Add(w.linear.Reshape(-1, z.Len(0)).MatMul(z))
 }
 
 // remainder returns the mean and the log deviation of what the trend leaves of the next state.
-func (w *world) remainder(z *ir.Node) (mean, logDeviation *ir.Node) {
+func (w *World) remainder(z expr.Value) (mean, logDeviation expr.Value) {
 	const startHigh = 1.5 // a net that has learned nothing claims a deviation near 1
-	y := w.changeNet.Apply(z)
-	share := w.Apply(ir.Sigmoid, w.Shift(startHigh, w.Slice(y, 0, w.States, 1, w.States)))
-	return w.Slice(y, 0, 0, 1, w.States), w.Shift(leastLogDeviation, w.Scale(mostLogDeviation-leastLogDeviation, share))
+	halves := w.changeNet.Apply(z).Split(0, 2)
+	return halves[0], halves[1].Add(startHigh).Sigmoid().Mul(mostLogDeviation - leastLogDeviation).Add(leastLogDeviation)
 }
 
-func (w *world) trendReward(z *ir.Node) *ir.Node {
-	if !w.hasTrend() {
-		return w.Scalar(0)
+func (w *World) trendReward(z expr.Value) expr.Value {
+	if !w.settings.hasTrend() {
+		return w.g.Zeros(1, z.Len(1))
 	}
-	return w.Total(w.Mul(z, w.Add(w.slope, w.product(w.curvature, z))))
+	return z.Mul(w.slope.Add(w.curvature.Reshape(-1, z.Len(0)).MatMul(z))).Sum(0, expr.Keep)
 }
 
 // rewardRemainders returns what the trend leaves of a reward, and the reward of a last step.
-func (w *world) rewardRemainders(z, next *ir.Node) (going, last *ir.Node) {
-	y := w.rewardNet.Apply(w.Concat(0, z, next))
-	return w.Slice(y, 0, 0, 1, 1), w.Slice(y, 0, 1, 1, 1)
+func (w *World) rewardRemainders(z, next expr.Value) (going, last expr.Value) {
+	halves := w.rewardNet.Apply(expr.Concat(0, z, next)).Split(0, 2)
+	return halves[0], halves[1]
 }
 
-// uses says which nets a step needs.
-type uses struct{ change, reward, end bool }
-
-// outcome is what a world makes of a step.
-type outcome struct {
-	next, reward *ir.Node
-	survival     *ir.Node // the chance that the episode goes on
-	variance     *ir.Node // the mean of those predicted for the next state
-}
-
-// step takes a state, an encoded action and, unless it is nil, standard normal noise for the state.
-// A planner that uses noise cannot take an update back, so it gets only finite values.
-func (w *world) step(state, action, noise *ir.Node, use uses) outcome {
-	orElse := func(x, fallback *ir.Node) *ir.Node {
-		if noise == nil {
-			return x
-		}
-		return w.Where(w.Apply(ir.Less, w.Apply(ir.Abs, x), w.Scalar(math.Inf(1))), x, fallback)
+func (w *World) finiteOr(x expr.Value, fallback expr.Operand) expr.Value {
+	if !w.finite {
+		return x
 	}
-	z, ends := w.Concat(0, state, w.toStandard(action, w.action)), w.Scalar(0)
-	o := outcome{variance: w.Scalar(0)}
+	return expr.Where(x.Abs().Less(math.Inf(1)), x, fallback)
+}
+
+// Move is where a step leads.
+type Move struct {
+	Next expr.Value
+	// Survival is the chance that the episode goes on, and Variance the mean of those predicted for Next.
+	Survival, Variance expr.Value
+}
+
+// Move takes a step. noise holds a standard normal draw for each number of the next state, or is 0.
+func (w *World) Move(state, action expr.Value, noise expr.Operand) Move {
+	z, columns := w.joined(state, action), state.Len(1)
+	m := Move{Survival: w.g.Full(1.0, columns), Variance: w.g.Zeros(columns)}
 	switch {
-	case w.Dynamics != nil:
-		o.next = orElse(w.toStandard(w.classNext(state, action), w.state), state)
-	case use.change:
+	case w.settings.Dynamics != nil:
+		m.Next = w.finiteOr(toStandard(w.classNext(state, action), w.state), state)
+	case w.use.change:
 		remainder, logDeviation := w.remainder(z)
-		if deviation := w.Apply(ir.Exp, logDeviation); noise != nil {
-			remainder, o.variance = w.Add(remainder, w.Mul(deviation, noise)), w.Mean(w.Square(w.Mul(w.change.Scale, deviation)))
-		}
-		o.next = w.Add(w.trendNext(state, z), w.fromStandard(remainder, w.change))
+		deviation := logDeviation.Exp()
+		m.Next = w.trendNext(state, z).Add(fromStandard(remainder.Add(deviation.Mul(noise)), w.change))
+		m.Variance = w.change.Scale.Mul(deviation).Square().Mean(0)
 	default:
-		o.next = w.Add(w.trendNext(state, z), w.change.Shift)
+		m.Next = w.trendNext(state, z).Add(w.change.Shift)
 	}
-	if use.end {
-		ends = w.Mul(w.ends, w.Apply(ir.Sigmoid, w.endNet.Apply(o.next)))
+	if w.use.end {
+		m.Survival = m.Survival.Sub(w.ends.Mul(w.endNet.Apply(m.Next).Sigmoid()).Squeeze(0))
 	}
-	o.next = rollout.Clamp(w.Builder, o.next, w.low, w.high)
+	m.Next = m.Next.Clamp(w.low, w.high)
+	return m
+}
+
+// Reward returns that of a move.
+func (w *World) Reward(state, action expr.Value, m Move) expr.Value {
+	z := w.joined(state, action)
 	switch {
-	case w.Reward != nil:
+	case w.settings.Reward != nil:
 		ownState, ownAction := w.own(state, action)
-		known := callReward(w.Builder, w.Reward, ownState, ownAction, w.fromStandard(o.next, w.state))
-		o.reward = orElse(w.toStandard(known, w.reward), w.Scalar(undefinedReward))
-	case use.reward:
-		going, last := w.rewardRemainders(z, o.next)
-		going = w.Add(w.trendReward(z), w.fromStandard(going, w.going))
-		o.reward = w.Add(going, w.Mul(w.Mul(w.apart, ends), w.Sub(w.fromStandard(last, w.last), going)))
+		known := callReward(w.settings.Reward, ownState, ownAction, fromStandard(m.Next, w.state))
+		return w.finiteOr(toStandard(known, w.reward), undefinedReward).Squeeze(0)
+	case w.use.reward:
+		going, last := w.rewardRemainders(z, m.Next)
+		going = w.trendReward(z).Add(fromStandard(going, w.going))
+		return going.Add(w.apart.Mul(m.Survival.Sub(1)).Mul(going.Sub(fromStandard(last, w.last)))).Squeeze(0)
 	default:
-		o.reward = w.Add(w.trendReward(z), w.going.Shift)
+		return w.trendReward(z).Add(w.going.Shift).Squeeze(0)
 	}
-	o.reward, o.survival = w.Reshape(o.reward, nil), w.Reshape(w.Shift(1, w.Neg(ends)), nil)
-	return o
 }

@@ -1,13 +1,19 @@
 // Package fitting holds what the learners of the dynamics and of the policy share: nets
 // within a loss, batches of real steps, and arrays on a back end.
+//
+// Throughout, a batch is a matrix with a sample in each column. A state of three numbers then
+// fills the processor's vectors as well as a wide one.
 package fitting
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
+	"github.com/violin/violin/engine"
+	"github.com/violin/violin/engine/expr"
+	"github.com/violin/violin/engine/nn"
 	"github.com/violin/violin/engine/trainer"
-	"github.com/violin/violin/internal/compiler/ir"
 	"github.com/violin/violin/nets"
 )
 
@@ -16,7 +22,7 @@ func Adam() trainer.Rule { return trainer.Adam{Betas: [2]float64{0.9, 0.99}} }
 
 // Weights is inputs of a graph, and how each starts and is trained.
 type Weights struct {
-	Inputs []*ir.Node
+	Inputs []expr.Value
 	Params []trainer.Param
 }
 
@@ -31,26 +37,16 @@ func Join(parts ...Weights) (all Weights) {
 // Net is a model whose parameters are inputs of a graph. The graph keeps any error.
 type Net struct {
 	Weights
-	b *ir.Builder
-	f *ir.Func
-}
-
-func newNet(b *ir.Builder, params []trainer.Param, f *ir.Func, err error) Net {
-	if err != nil {
-		b.Fail(err)
-		return Net{b: b}
-	}
-	return Net{Weights{b.InputsLike(f.Inputs()[1:], ""), params}, b, f}
+	f *engine.Function
 }
 
 // NewNet adds the parameters of a class to a graph.
-func NewNet(b *ir.Builder, class *nets.Class) Net {
+func NewNet(g *expr.Graph, class *nets.Class) Net {
 	var params []trainer.Param
 	for _, p := range class.Params() {
 		params = append(params, trainer.Param{Spread: p.Spread, Radius: p.Radius, NonPositive: p.NonPositive})
 	}
-	f, err := (*ir.Func)(class.Function()).Specialize(1, b.DType())
-	return newNet(b, params, f, err)
+	return Net{Weights{g.Arguments(class.Function())[1:], params}, class.Function()}
 }
 
 // quiet shrinks the last weights of a new net, so that its outputs start near 0.
@@ -64,51 +60,65 @@ func firstRate(inputs int) float64 {
 }
 
 // Dense adds a fully connected net with biases.
-func Dense(b *ir.Builder, net nets.Net) Net {
+func Dense(g *expr.Graph, net nets.Net) Net {
 	class, err := net.Class()
 	if err != nil {
-		return newNet(b, nil, nil, err)
+		g.Fail(err)
+		return Net{}
 	}
-	n := NewNet(b, class)
-	if n.f != nil {
-		n.Params[0].RateScale = firstRate(net.Dim)
-		n.Params[len(n.Params)-2].Spread *= quiet
-	}
+	n := NewNet(g, class)
+	n.Params[0].RateScale = firstRate(net.Dim)
+	n.Params[len(n.Params)-2].Spread *= quiet
 	return n
 }
 
 // Normalized adds a SiLU net with one output, and layer normalisation (Ba, Kiros and Hinton,
 // 2016) before each activation. That keeps the output bounded far from the data.
-func Normalized(b *ir.Builder, inputs int, hidden []int) Net {
+func Normalized(outer *expr.Graph, inputs int, hidden []int) Net {
 	const epsilon = 1e-3
-	g := ir.NewBuilder(b.DType())
-	args := []*ir.Node{g.Input("x", ir.ShapeOf(inputs))}
-	x := g.Reshape(args[0], ir.ShapeOf(inputs, 1))
-	var params []trainer.Param
+	g := expr.New(outer.Dtype())
+	x := g.Input("x", inputs)
+	args, params := []expr.Value{x}, []trainer.Param(nil)
 	for layer, width := range append(slices.Clip(hidden), 1) {
-		weight, bias := g.Input("weight", ir.ShapeOf(width, inputs)), g.Input("bias", ir.ShapeOf(width, 1))
-		deviation, biasDeviation := 1/math.Sqrt(float64(inputs)), 1.0 // without biases, the net would not see the length of x
-		if x = g.Add(g.MatMul(weight, x, false, false), bias); layer < len(hidden) {
-			x = g.Normalize(x, epsilon, 0)
-			x = g.Mul(x, g.Apply(ir.Sigmoid, x))
+		weight, bias := g.Input(fmt.Sprint(layer, ".weight"), width, x.Len(0)), g.Input(fmt.Sprint(layer, ".bias"), width)
+		deviation, biasDeviation := 1/math.Sqrt(float64(x.Len(0))), 1.0 // without biases, the net would not see the length of x
+		if x = weight.MatMul(x).Add(bias); layer < len(hidden) {
+			x = nn.LayerNorm(nn.Root(g), x, nn.NoAffine, nn.Epsilon(epsilon)).SiLU()
 		} else {
 			deviation, biasDeviation = quiet*deviation, 0
 		}
-		args, params, inputs = append(args, weight, bias), append(params, trainer.Param{Spread: deviation}, trainer.Param{Spread: biasDeviation}), width
+		args, params = append(args, weight, bias), append(params, trainer.Param{Spread: deviation}, trainer.Param{Spread: biasDeviation})
 	}
-	params[0].RateScale = firstRate(int(args[0].Shape.Size()))
-	f, err := g.Func(args, []*ir.Node{g.Reshape(x, nil)})
-	return newNet(b, params, f, err)
+	params[0].RateScale = firstRate(inputs)
+	f, err := g.Function(args, x.Reshape())
+	if err != nil {
+		outer.Fail(err)
+		return Net{}
+	}
+	return Net{Weights{outer.Arguments(f)[1:], params}, f}
 }
 
-// Apply evaluates the net on a vector, or on each column of a matrix.
-func (n Net) Apply(x *ir.Node) *ir.Node {
-	if n.b.Err() != nil {
-		return n.b.Fail(n.b.Err())
-	}
-	args := append([]*ir.Node{x}, n.Inputs...)
-	if len(x.Shape) == 1 {
-		return n.b.Call(n.f, args...)[0]
-	}
-	return n.b.MapColumns(n.f, args, ir.Marks(len(args), 0), x.Shape[1])[0]
+// With returns the same net on other parameters.
+func (n Net) With(params []expr.Value) Net { return Net{Weights{params, n.Params}, n.f} }
+
+// Apply evaluates the net on each column of a matrix.
+func (n Net) Apply(x expr.Value) expr.Value { return Columns(n.f, []expr.Value{x}, n.Inputs...) }
+
+// Columns calls a function of vectors, and then of some shared values, on each column of the matrices.
+func Columns(f *engine.Function, matrices []expr.Value, shared ...expr.Value) expr.Value {
+	g := matrices[0].Graph()
+	return expr.MapLast(func(vectors ...expr.Value) expr.Value {
+		return g.Call(f, slices.Concat(vectors, shared)...)[0]
+	}, matrices[0], matrices[1:]...)
 }
+
+// Column returns a constant that is the same in every column.
+func Column(g *expr.Graph, values []float64) expr.Value {
+	if slices.Min(values) == slices.Max(values) {
+		return g.Full(values[0])
+	}
+	return g.Vector(values...).Unsqueeze(1)
+}
+
+// SideBySide turns a stack of matrices into one matrix with all their columns.
+func SideBySide(stack expr.Value) expr.Value { return stack.Transpose(0, 1).Flatten(1) }

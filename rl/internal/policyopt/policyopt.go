@@ -13,8 +13,10 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/compiler/ir"
+	"gonum.org/v1/gonum/floats"
+	"gorgonia.org/tensor"
+
+	"github.com/violin/violin/engine"
 	"github.com/violin/violin/internal/numeric/finite"
 	"github.com/violin/violin/rl/internal/rollout"
 )
@@ -43,12 +45,12 @@ var rates = []float64{0.015, 0.05, 0.015, 0.03}
 // Problem is a policy to improve.
 type Problem struct {
 	rollout.System
-	Members [][]float64
+	Members [][][]float64
 	// RewardUnit is about the size of the differences between rewards, or 0 if that is not known.
 	RewardUnit float64
 	// Start draws a first state. Several goroutines call it at once.
-	Start  func(*rand.Rand) []float64
-	Device backend.Device
+	Start   func(*rand.Rand) []float64
+	Backend *engine.Backend
 }
 
 type planner struct {
@@ -60,11 +62,10 @@ type planner struct {
 	long, short *slope // the same if the horizon is short
 }
 
-// slope is the compiled gradient of the rollouts of one length.
+// slope is the loss of the rollouts of one length.
 type slope struct {
 	rollout.System
-	f        *ir.Func
-	compiled backend.Compiled
+	loss *engine.Function
 }
 
 type candidate struct {
@@ -124,7 +125,7 @@ func (p *planner) fork(field []candidate) []candidate {
 }
 
 func newPlanner(ctx context.Context, problem Problem, random *rand.Rand) (p *planner, err error) {
-	p = &planner{Problem: problem, ctx: ctx, random: random, pool: rollout.NewPool(problem.Device, len(rates)+1)}
+	p = &planner{Problem: problem, ctx: ctx, random: random, pool: rollout.NewPool(problem.Backend, len(rates)+1)}
 	if p.long, err = p.newSlope(p.Horizon); err != nil {
 		return nil, err
 	}
@@ -140,17 +141,13 @@ func newPlanner(ctx context.Context, problem Problem, random *rand.Rand) (p *pla
 func (p *planner) newSlope(horizon int) (s *slope, err error) {
 	s = &slope{System: p.System}
 	s.Horizon = horizon
-	// A state that is off by one standard deviation should change the return by no more than this.
-	limit := cmp.Or(3*float64(horizon)*p.RewardUnit, math.Inf(1))
-	if s.f, err = s.Ascent(limit); err != nil {
-		return nil, err
-	}
-	s.compiled, err = p.pool.Device.Compile(s.f, 0)
+	// One action, moved by half its range, should change the return by no more than this.
+	s.loss, err = s.Loss(climbRollouts, cmp.Or(float64(horizon)*p.RewardUnit, math.Inf(1)))
 	return s, err
 }
 
 func (p *planner) objective(s rollout.System, rollouts int) *rollout.Objective {
-	o := &rollout.Objective{System: s, Device: p.Device, Members: p.Members, Batch: s.NewBatch(rollouts)}
+	o := &rollout.Objective{System: s, Backend: p.Backend, Members: p.Members, Batch: s.NewBatch(rollouts)}
 	p.draw(o.Batch, p.random)
 	return o
 }
@@ -179,7 +176,7 @@ func (p *planner) race(field []candidate, s stage) ([]candidate, error) {
 	// The longest jobs go first, so that the cores finish together.
 	slices.SortStableFunc(field, func(x, y candidate) int { return y.slope.Horizon - x.slope.Horizon })
 	climbed, seed := make([][]float64, len(field)), p.random.Uint64()
-	if err := p.pool.Run(len(field), func(_, i int) (err error) {
+	if err := p.pool.Run(len(field), func(i int) (err error) {
 		climbed[i], err = p.climb(field[i], s, rand.New(rand.NewPCG(seed, uint64(i))))
 		return err
 	}); err != nil {
@@ -202,35 +199,43 @@ func (p *planner) race(field []candidate, s stage) ([]candidate, error) {
 // ensemble. A step whose rollouts diverge moves the policy halfway back to the last
 // one that was safe, or at first halfway to zero.
 func (p *planner) climb(from candidate, s stage, random *rand.Rand) ([]float64, error) {
-	session, err := backend.NewSession(p.pool.Device, from.slope.f, from.slope.compiled)
+	climber, err := NewClimber(from.slope.loss, from.policy, p.pool.Backend)
 	if err != nil {
 		return nil, err
 	}
-	defer session.Free()
-	var adam Adam
-	policy, batch := slices.Clone(from.policy), from.slope.NewBatch(climbRollouts)
-	safe, before := make([]float64, len(policy)), make([]float64, len(policy))
-	rate := RateFor(from.rate*s.pace, p.StateDim())
+	defer climber.Close()
+	batch, shapes := from.slope.NewBatch(climbRollouts), from.slope.Shapes(climbRollouts)
+	rate, safe := RateFor(from.rate*s.pace, p.StateDim()), make([]float64, len(from.policy))
 	for step := range s.steps {
 		p.draw(batch, random)
-		outputs, err := session.Floats(batch.Count, policy, p.Members[step%len(p.Members)], batch.Starts, batch.Noise)
+		var inputs []tensor.Tensor
+		for i, values := range append([][]float64{batch.Starts, batch.Noise}, p.Members[step%len(p.Members)]...) {
+			inputs = append(inputs, single(values, shapes[i]))
+		}
+		before, err := climber.Policy()
 		if err = cmp.Or(err, p.ctx.Err()); err != nil {
 			return nil, err
 		}
-		copy(before, policy)
-		moved := finite.All(outputs[0][0])
+		moved, err := climber.Climb(rate*(1-float64(step)/float64(s.steps)), inputs...)
 		if moved {
-			if moved, err = adam.Step(policy, outputs[1], rate*(1-float64(step)/float64(s.steps))); err != nil {
-				return nil, err
-			}
+			safe = before
+		} else if err == nil {
+			floats.Add(before, safe)
+			floats.Scale(0.5, before)
+			err = climber.Move(before)
 		}
-		if moved {
-			safe, before = before, safe
-			continue
-		}
-		for i := range policy {
-			policy[i] = (policy[i] + safe[i]) / 2
+		if err != nil {
+			return nil, err
 		}
 	}
-	return policy, nil
+	return climber.Policy()
+}
+
+// single returns the values as a tensor of float32.
+func single(values []float64, shape tensor.Shape) tensor.Tensor {
+	rounded := make([]float32, len(values))
+	for i, x := range values {
+		rounded[i] = float32(x)
+	}
+	return tensor.New(tensor.WithBacking(rounded), tensor.WithShape(shape...))
 }

@@ -1,14 +1,11 @@
 package rollout
 
 import (
-	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/violin/violin/engine"
-	"github.com/violin/violin/internal/backend"
-	"github.com/violin/violin/internal/compiler/ir"
 )
 
 // Batch holds the starts and the noise of some rollouts, each along the last axis.
@@ -59,20 +56,18 @@ func Split(flat []float64, like [][]float64) [][]float64 {
 // when that is first used, and serves one goroutine at a time.
 type Objective struct {
 	System
-	Device  backend.Device
-	Members [][]float64 // the world's parameters
+	Backend *engine.Backend
+	Members [][][]float64 // the world's parameters
 	Batch   Batch
 
-	programs [2][3]*program // by form, and by the order of the derivative
+	derivatives [2][3]*derivative // by form, and by order
 }
 
-// program is one derivative, compiled.
-type program struct {
-	f        *ir.Func
-	compiled backend.Compiled
+// derivative is compiled for each size among the pieces of the batch.
+type derivative struct {
 	pieces   []Batch
 	pool     Pool
-	sessions []*backend.Session // of each worker
+	programs map[int]*engine.Program
 }
 
 // Form says how a derivative is estimated.
@@ -103,40 +98,19 @@ func (o *Objective) HVP(form Form, policy, vector []float64) ([]float64, error) 
 	return o.run(form, 2, policy, vector)
 }
 
-func (o *Objective) function(form Form, order int) (*ir.Func, error) {
-	if order == 0 {
-		return o.Return()
+func (o *Objective) function(form Form, order, count int) (*engine.Function, error) {
+	build := o.Return
+	if form == Score {
+		build = o.Surrogate
 	}
-	gradient, err := o.gradient(form)
-	if err != nil || order == 1 {
-		return gradient, err
+	switch f, err := build(count); {
+	case err != nil || order == 0:
+		return f, err
+	case order == 1:
+		return f.Grad(0)
+	default:
+		return f.HVP(0)
 	}
-	b := ir.NewBuilder(gradient.DType())
-	inputs := b.InputsLike(gradient.Inputs(), "")
-	tangents := make([]*ir.Node, len(inputs))
-	tangents[0] = b.Input("vector", inputs[0].Shape)
-	outputs, slopes := b.JVP(gradient, inputs, tangents)
-	product, err := b.Func(append(inputs, tangents[0]), b.Materialize(slopes, outputs))
-	if err != nil {
-		return nil, err
-	}
-	return economize(product, nil)
-}
-
-func (o *Objective) gradient(form Form) (*ir.Func, error) {
-	if form == Pathwise {
-		both, err := o.Ascent(math.Inf(1))
-		if err != nil {
-			return nil, err
-		}
-		return both.Prune(1)
-	}
-	surrogate, err := o.Surrogate()
-	if err != nil {
-		return nil, err
-	}
-	gradient, err := (*engine.Function)(surrogate).Grad(0)
-	return (*ir.Func)(gradient), err
 }
 
 const (
@@ -150,48 +124,43 @@ const (
 // compile cuts the batch into pieces, which the cores can share. The cuts do not
 // depend on the cores, and so neither does the result. The score function's
 // baseline needs the whole batch.
-func (o *Objective) compile(form Form, order int) (*program, error) {
-	f, err := o.function(form, order)
-	if err == nil && o.Batch.Count == 1 { // the compiler treats a lone rollout as a vector, if it knows
-		f, err = f.Specialize(1, f.DType())
+func (o *Objective) compile(form Form, order int) (*derivative, error) {
+	d := &derivative{pieces: []Batch{o.Batch}, programs: map[int]*engine.Program{}}
+	if unit := pieceBytes / int(o.World.Dtype().Size()); form == Pathwise && o.Backend.Name() == "cpu" {
+		d.pieces = o.Batch.cut(unit * max(o.Batch.Count/(unit*usualPieces), 1))
 	}
-	if err != nil {
-		return nil, err
+	d.pool = NewPool(o.Backend, len(d.pieces)*len(o.Members))
+	for _, piece := range d.pieces {
+		if d.programs[piece.Count] != nil {
+			continue
+		}
+		f, err := o.function(form, order, piece.Count)
+		if err == nil {
+			d.programs[piece.Count], err = engine.Compile(f, d.pool.Backend)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	p := &program{f: f, pieces: []Batch{o.Batch}}
-	if unit := pieceBytes / f.DType().Size(); form == Pathwise && o.Device.Name() == "cpu" {
-		p.pieces = o.Batch.cut(unit * max(o.Batch.Count/(unit*usualPieces), 1))
-	}
-	p.pool = NewPool(o.Device, len(p.pieces)*len(o.Members))
-	p.sessions = make([]*backend.Session, p.pool.Workers)
-	p.compiled, err = p.pool.Device.Compile(f, 0)
-	return p, err
+	return d, nil
 }
 
 func (o *Objective) run(form Form, order int, policy, vector []float64) (_ []float64, err error) {
-	p := o.programs[form][order]
-	if p == nil {
-		if p, err = o.compile(form, order); err != nil {
+	d := o.derivatives[form][order]
+	if d == nil {
+		if d, err = o.compile(form, order); err != nil {
 			return nil, err
 		}
-		o.programs[form][order] = p
+		o.derivatives[form][order] = d
 	}
-	parts := make([][]float64, len(o.Members)*len(p.pieces))
-	if err := p.pool.Run(len(parts), func(worker, job int) (err error) {
-		if p.sessions[worker] == nil {
-			if p.sessions[worker], err = backend.NewSession(p.pool.Device, p.f, p.compiled); err != nil {
-				return err
-			}
-		}
-		piece := p.pieces[job%len(p.pieces)]
-		inputs := [][]float64{policy, o.Members[job/len(p.pieces)], piece.Starts, piece.Noise}
-		if form == Score {
-			inputs = slices.Insert(inputs, 0, policy)
-		}
+	parts := make([][]float64, len(o.Members)*len(d.pieces))
+	if err := d.pool.Run(len(parts), func(job int) error {
+		piece := d.pieces[job%len(d.pieces)]
+		inputs := append([][]float64{policy, piece.Starts, piece.Noise}, o.Members[job/len(d.pieces)]...)
 		if order == 2 {
 			inputs = append(inputs, vector)
 		}
-		outputs, err := p.sessions[worker].Floats(piece.Count, inputs...)
+		outputs, err := engine.RunSlices(d.programs[piece.Count], inputs...)
 		if err == nil {
 			parts[job] = outputs[0]
 			floats.Scale(float64(piece.Count)/float64(o.Batch.Count*len(o.Members)), parts[job])
@@ -208,12 +177,13 @@ func (o *Objective) run(form Form, order int, policy, vector []float64) (_ []flo
 
 // Free releases the device's memory.
 func (o *Objective) Free() {
-	for form := range o.programs {
-		for _, p := range o.programs[form] {
-			for i := 0; p != nil && i < len(p.sessions); i++ {
-				p.sessions[i].Free()
-			}
+	for _, d := range slices.Concat(o.derivatives[Pathwise][:], o.derivatives[Score][:]) {
+		if d == nil {
+			continue
 		}
-		clear(o.programs[form][:])
+		for _, p := range d.programs {
+			p.Close()
+		}
 	}
+	clear(o.derivatives[:])
 }
