@@ -2,6 +2,7 @@ package rl
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/stat"
 )
@@ -10,7 +11,10 @@ const (
 	// These multiply the policy's learned noise in real episodes. They take turns, to show what lies
 	// around the policy and along it.
 	wideNoise, narrowNoise = 1.2, 0.4
-	// widening takes a policy that has learned to keep still to the most noise in three wide episodes.
+	// freeNoise is the least that they multiply while no episode has ended early. Noise then costs no data, and
+	// without it the actions follow the states so closely that a model cannot tell their effects apart.
+	freeNoise = 0.3
+	// widening takes even a slight noise to the most in a few wide episodes.
 	widening = 3
 	// mostNoise, in halves of an action's range, uses most of that range.
 	mostNoise = 0.8
@@ -18,6 +22,14 @@ const (
 	// sum of its rewards' distances from their mean.
 	foreseenShare = 0.1
 )
+
+// realNoise returns the noise of a score in an episode, for the one that it has learned.
+func (h *history) realNoise(learned float64, episode int) float64 {
+	if !slices.ContainsFunc(h.episodes[:episode], func(e Episode) bool { return e.Terminated }) {
+		learned = max(learned, freeNoise)
+	}
+	return min(learned*h.boldness(episode), mostNoise)
+}
 
 // boldness returns the multiple of the learned noise that an episode is played with. The first has
 // the most, since its policy knows nothing. A wide episode whose return the models foresaw has shown nothing

@@ -91,7 +91,7 @@ func (l *learner) explorer(ctx context.Context, episode int) (turn, error) {
 	}
 	sigmas, err := l.agent.Sigmas()
 	for i, sigma := range sigmas {
-		sigmas[i] = min(sigma*l.boldness(episode), mostNoise)
+		sigmas[i] = l.realNoise(sigma, episode)
 	}
 	// The noise drifts, since a system with inertia averages fresh noise away.
 	policy, drift := l.latest, pink(l.random(noiseStream, episode), len(sigmas))

@@ -64,6 +64,15 @@ func TestNoiseWidensUntilAnEpisodeSurprises(t *testing.T) {
 	}
 }
 
+func TestNoiseIsWideUntilAnEpisodeEndsEarly(t *testing.T) {
+	h := history{episodes: []Episode{{}, {Terminated: true}, {}}}
+	for episode, want := range map[int]float64{0: mostNoise, 1: narrowNoise * freeNoise, 3: narrowNoise * 0.01} {
+		if got := h.realNoise(0.01, episode); numtest.Far(got, want, 1e-12) {
+			t.Errorf("episode %d has the noise %v, want %v", episode, got, want)
+		}
+	}
+}
+
 // A policy that earned 100 has been lost. It plays again, which shows whether that was luck.
 func TestALostPolicyIsTriedAgain(t *testing.T) {
 	for again, wantKept := range map[float64]bool{98: true, -90: false} {
