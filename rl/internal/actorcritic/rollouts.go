@@ -16,7 +16,8 @@ const (
 	// reach is about how much predicted deviation, in standard units, a rollout gathers before it is cut.
 	// The variances of its steps add. Far less would leave the value to judge alone, and it then promises too much.
 	reach = 0.4
-	// persistence is the most chance that a rollout goes on, since a model errs where it feels sure too.
+	// persistence is the most chance that a rollout goes on, if episodes can end. Where they
+	// do is learned from few steps, and the predicted variance does not show the errors in that.
 	persistence = 0.95
 )
 
@@ -57,8 +58,9 @@ type steps struct {
 func (r *rollouts) roll(sigmas expr.Value) steps {
 	g, shape := r.g, []int{r.Horizon, r.actor.StateDim(), r.columns()}
 	offsets, noise := g.RandomNormal(r.Horizon, r.actor.ActionDim(), r.columns()).Mul(sigmas.Mul(fitting.Column(g, r.actor.Deviations(1)))), g.RandomNormal(shape...)
-	// A draw above 1 cuts the last step.
-	draws := g.RandomUniform(r.Horizon, r.columns()).Div(persistence).Add(g.Arange(r.Horizon).Equal(r.Horizon - 1).Float().Unsqueeze(1))
+	// A draw above 1 is a cut, as the last step's always is.
+	draws := g.RandomUniform(r.Horizon, r.columns())
+	draws = expr.Select(r.world.Ends(), draws.Div(persistence), draws).Add(g.Arange(r.Horizon).Equal(r.Horizon - 1).Float().Unsqueeze(1))
 	_, stacked := expr.Scan(func(carries, in []expr.Value) (next, outputs []expr.Value) {
 		state := expr.Select(carries[1].Greater(0), carries[0], in[0])
 		scores := r.actor.Act(state, in[1], r.policy.Inputs)

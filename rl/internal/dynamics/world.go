@@ -68,6 +68,9 @@ func (w *World) weights() fitting.Weights {
 // Inputs returns those that take the arrays of [Ensemble.Member].
 func (w *World) Inputs() []expr.Value { return append(w.weights().Inputs, w.list()...) }
 
+// Ends is true if any real episode has ended early.
+func (w *World) Ends() expr.Value { return w.ends.Greater(0) }
+
 func toStandard(x expr.Value, units affine[expr.Value]) expr.Value {
 	return x.Sub(units.Shift).Div(units.Scale)
 }
