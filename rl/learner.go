@@ -170,7 +170,9 @@ func (l *learner) round(ctx context.Context, episodes []Episode) (policy nets.Po
 	}
 	l.view.Fit = fit
 	if known == nil {
-		known, _ = startingStates(episodes, replay.Episodes)
+		for _, steps := range replay.Episodes {
+			known = append(known, steps[0].State)
+		}
 	}
 	// Rollouts begin where episodes do as often as one covers an episode, but at most half the time.
 	start := func() []float64 {
